@@ -1,0 +1,1 @@
+//! Where exported requests go: one attempt at one request.

@@ -1,0 +1,3 @@
+//! Routing, batching and delivery.
+
+pub mod destination;
