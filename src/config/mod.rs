@@ -1,5 +1,59 @@
 //! YAML in, validated settings out.
+//!
+//! `yaml` reads the text, `check` holds it against the table in `keys`, and `build` makes settings of
+//! the result. Each step notes what is wrong and goes on, so that one run shows every error.
 
+mod address;
+mod build;
+mod check;
+mod errors;
+mod expand;
+mod field;
+mod hidden_rules;
+mod hints;
+mod keys;
+mod kind;
+mod restart;
 mod settings;
+mod warnings;
+mod yaml;
 
+use std::path::Path;
+
+pub use errors::ConfigErrors;
+use errors::Problems;
 pub use settings::*;
+
+/// Looks up an environment variable.
+type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub settings: Settings,
+    /// Settings that are valid but probably not what was meant, each starting with its key.
+    pub warnings: Vec<String>,
+}
+
+/// Reads the file, or gives the defaults when there is none.
+pub fn load(path: Option<&Path>) -> Result<Loaded, ConfigErrors> {
+    let env = |name: &str| std::env::var(name).ok();
+    let Some(path) = path else { return parse("", Path::new("the defaults"), &env) };
+    let text = std::fs::read_to_string(path)
+        .map_err(|error| ConfigErrors::whole_file(path, format!("cannot read the file: {error}")))?;
+    parse(&text, path, &env)
+}
+
+/// `file` is only named in errors.
+pub fn parse(text: &str, file: &Path, env: Env<'_>) -> Result<Loaded, ConfigErrors> {
+    let document = yaml::read(text).map_err(|message| ConfigErrors::whole_file(file, message))?;
+    let problems = Problems::default();
+    let settings = build::settings(&check::document(&document, env, &problems), &problems);
+    let mut warnings = problems.into_warnings(file)?;
+    warnings.extend(warnings::about(&settings));
+    Ok(Loaded { settings, warnings })
+}
+
+#[cfg(test)]
+pub fn from_yaml(text: &str) -> Settings {
+    parse(text, Path::new("test.yaml"), &|_| None).unwrap_or_else(|errors| panic!("{errors}")).settings
+}

@@ -1,0 +1,136 @@
+//! Makes settings of a checked document, and checks what concerns more than one key.
+//!
+//! A value that is missing here has been reported already, so a placeholder takes its place: the
+//! settings are thrown away when there is any error.
+
+mod connection;
+mod exporters;
+mod rules;
+mod sampling;
+
+use std::path::PathBuf;
+
+use super::errors::Problems;
+use super::field::Field;
+use super::{
+    Admin, Ledger, Listener, MIB, Receivers, Records, Secret, ServerTls, Settings, Storage, Telemetry, address,
+};
+
+pub(super) fn settings(top: &Field, problems: &Problems) -> Settings {
+    let settings = Settings {
+        receivers: receivers(top.at("receivers").at("otlp"), problems),
+        records: records(top.at("records"), problems),
+        sampling: sampling::config(top.at("sampling"), problems),
+        exporters: exporters::all(top.at("exporters"), problems),
+        memory_limit: top.at("memory_limit_mib").size(MIB),
+        storage: storage(top.at("storage")),
+        ledger: ledger(top.at("ledger"), problems),
+        admin: admin(top.at("admin"), problems),
+        telemetry: telemetry(top.at("telemetry"), problems),
+    };
+    check_listeners_differ(&settings, problems);
+    rules::check_attribute_tests(&settings, problems);
+    settings
+}
+
+/// Reads a text value further, reporting a failure under its key.
+fn parsed<T, E: ToString>(field: &Field, problems: &Problems, parse: impl FnOnce(&str) -> Result<T, E>) -> Option<T> {
+    parse(field.text()?).map_err(|error| problems.error(&field.path, error.to_string())).ok()
+}
+
+fn path(field: &Field) -> Option<PathBuf> {
+    field.text().map(PathBuf::from)
+}
+
+/// A list of apps. An empty one could be meant as none or as all.
+fn apps(field: &Field, problems: &Problems) -> Option<Vec<String>> {
+    if field.is_empty_list() {
+        problems.error(&field.path, "names no app; name one, or leave the key out for every app");
+    }
+    field.is_set().then(|| field.texts())
+}
+
+fn receivers(otlp: &Field, problems: &Problems) -> Receivers {
+    let (grpc, http) = (otlp.at("protocols").at("grpc"), otlp.at("protocols").at("http"));
+    let listener = |protocol: &Field, max_request_size| {
+        (protocol.written || !(grpc.written || http.written)).then(|| Listener {
+            endpoint: parsed(protocol.at("endpoint"), problems, address::listen).unwrap_or_default(),
+            max_request_size,
+            tls: server_tls(protocol.at("tls")),
+        })
+    };
+    Receivers {
+        grpc: listener(grpc, grpc.at("max_recv_msg_size_mib").size(MIB)),
+        http: listener(http, http.at("max_request_body_size").size(1)),
+        bearer_tokens: connection::bearer_tokens(otlp.at("bearer_tokens"), problems),
+        forward_headers: connection::forwarded_headers(otlp.at("forward_headers"), problems),
+    }
+}
+
+fn server_tls(tls: &Field) -> Option<ServerTls> {
+    Some(ServerTls {
+        cert_file: path(tls.at("cert_file"))?,
+        key_file: path(tls.at("key_file"))?,
+        client_ca_file: path(tls.at("client_ca_file")),
+    })
+}
+
+fn records(records: &Field, problems: &Problems) -> Records {
+    let duration = |key| records.at(key).duration().unwrap_or_default();
+    Records {
+        settle: duration("settle"),
+        remote_settle: duration("remote_settle"),
+        idle: duration("idle"),
+        max_age: duration("max_age"),
+        max_size: records.at("max_size_mib").size(MIB),
+        matching: rules::matching(records.at("match"), problems),
+        app_attributes: records.at("app_attributes").texts(),
+        conversation_attributes: records.at("conversation_attributes").texts(),
+    }
+}
+
+fn storage(storage: &Field) -> Option<Storage> {
+    Some(Storage { directory: path(storage.at("directory"))?, max_size: storage.at("max_size_mib").size(MIB) as u64 })
+}
+
+fn ledger(ledger: &Field, problems: &Problems) -> Option<Ledger> {
+    // A secret made from a file often ends in a line break.
+    let password = ledger.at("password").text().map(|text| text.trim_end_matches(['\r', '\n']));
+    let url = parsed(ledger.at("url"), problems, |url| address::ledger(url, password.filter(|text| !text.is_empty())));
+    let is_plain = url.as_ref().map(Secret::expose).is_some_and(|url| url.starts_with("redis:"));
+    let tls = connection::client_tls(ledger.at("tls"), is_plain.then_some("start the URL with rediss://"), problems);
+    Some(Ledger {
+        url: url?,
+        prefix: ledger.at("prefix").text()?.to_owned(),
+        patience: ledger.at("patience").duration()?,
+        tls,
+    })
+}
+
+fn admin(admin: &Field, problems: &Problems) -> Admin {
+    Admin {
+        endpoint: parsed(admin.at("endpoint"), problems, address::listen).unwrap_or_default(),
+        bearer_tokens: connection::bearer_tokens(admin.at("bearer_tokens"), problems),
+    }
+}
+
+fn telemetry(telemetry: &Field, problems: &Problems) -> Option<Telemetry> {
+    let endpoint = parsed(telemetry.at("endpoint"), problems, address::grpc_url);
+    let headers = connection::headers(telemetry.at("headers"), true, problems);
+    Some(Telemetry { endpoint: endpoint?, headers, interval: telemetry.at("interval").duration()? })
+}
+
+fn check_listeners_differ(settings: &Settings, problems: &Problems) {
+    let Receivers { grpc, http, .. } = &settings.receivers;
+    let endpoints = [
+        grpc.as_ref().map(|grpc| ("receivers.otlp.protocols.grpc.endpoint", &grpc.endpoint)),
+        http.as_ref().map(|http| ("receivers.otlp.protocols.http.endpoint", &http.endpoint)),
+        Some(("admin.endpoint", &settings.admin.endpoint)),
+    ];
+    let endpoints: Vec<_> = endpoints.into_iter().flatten().collect();
+    for (index, (key, endpoint)) in endpoints.iter().enumerate() {
+        if let Some((other, taken)) = endpoints[..index].iter().find(|(_, taken)| address::overlap(endpoint, taken)) {
+            problems.error(key, format!("{endpoint} is taken by {other} ({taken}); give each listener its own port"));
+        }
+    }
+}
