@@ -4,3 +4,4 @@ mod config;
 mod export;
 mod otlp;
 pub mod sampling;
+mod tls;

@@ -1,1 +1,4 @@
 //! The OTLP wire format.
+
+pub mod json;
+pub mod stored;

@@ -1,0 +1,196 @@
+//! OTLP over gRPC.
+
+use std::error::Error;
+use std::future::ready;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
+use bytes::{Buf, BufMut, Bytes};
+use http::uri::PathAndQuery;
+use http::{HeaderValue, StatusCode, Uri};
+use http_body_util::{BodyExt, Full};
+use tonic::body::Body;
+use tonic::client::Grpc;
+use tonic::codec::{Codec, CompressionEncoding, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::codegen::{BoxFuture, Service};
+use tonic::metadata::MetadataMap;
+use tonic::{Code, Status};
+use tonic_types::StatusExt;
+
+use super::connection::{self, Connection, MAX_REPLY};
+use super::{Accepted, SendError, SetupError, encoding};
+use crate::config::{Otlp, Signal};
+
+/// A message's prefix: whether it is compressed, and its length.
+const PREFIX: usize = 5;
+
+/// tonic panics on a deadline that its header cannot hold.
+const MAX_DEADLINE: Duration = Duration::from_secs(24 * 3600);
+
+pub struct GrpcSender {
+    connection: Box<Connection>,
+    endpoint: Uri,
+}
+
+impl GrpcSender {
+    pub fn new(otlp: &Otlp, endpoint: &Uri) -> Result<Self, SetupError> {
+        Ok(Self { connection: Box::new(Connection::new(otlp, [endpoint].into_iter())?), endpoint: endpoint.clone() })
+    }
+
+    pub async fn send(
+        &self,
+        signal: Signal,
+        protobuf: Bytes,
+        forwarded: &[(String, Vec<u8>)],
+    ) -> Result<Accepted, SendError> {
+        let path = PathAndQuery::from_static(match signal {
+            Signal::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+            Signal::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+            Signal::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+        });
+        let mut request = tonic::Request::new(protobuf);
+        *request.metadata_mut() = MetadataMap::from_headers(self.connection.headers(forwarded)?);
+        request.set_timeout(self.connection.timeout.min(MAX_DEADLINE));
+
+        let mut client = Grpc::with_origin(Transport(Connection::clone(&self.connection)), self.endpoint.clone())
+            .accept_compressed(CompressionEncoding::Gzip)
+            .max_decoding_message_size(MAX_REPLY);
+        match client.unary(request, path, RawCodec).await {
+            Ok(reply) => Ok(Accepted::from_reply(reply.get_ref())),
+            Err(status) => Err(failure(&status)),
+        }
+    }
+}
+
+/// What a status means. Its message is never passed on, since it may quote the request.
+fn failure(status: &Status) -> SendError {
+    if let Some(error) = status.source().and_then(|source| source.downcast_ref::<SendError>()) {
+        return error.clone();
+    }
+    let cause = format!("gRPC status {:?}", status.code());
+    let retry_info = status.get_details_retry_info();
+    let hint = match status.code() {
+        Code::ResourceExhausted | Code::OutOfRange if retry_info.is_none() && is_about_size(status.message()) => {
+            return SendError::TooLarge { cause: format!("{cause}: the request is too large") };
+        }
+        Code::ResourceExhausted if retry_info.is_none() => return SendError::Refused { cause },
+        Code::ResourceExhausted
+        | Code::Cancelled
+        | Code::DeadlineExceeded
+        | Code::Aborted
+        | Code::OutOfRange
+        | Code::Unavailable
+        | Code::DataLoss => {
+            let after = retry_info.and_then(|info| info.retry_delay).and_then(connection::requested_delay);
+            return SendError::Retryable { cause, after };
+        }
+        Code::Unauthenticated | Code::PermissionDenied => "check the credentials in `headers`",
+        Code::Unimplemented => "the backend does not take this signal, or this `compression`",
+        _ => return SendError::Refused { cause },
+    };
+    SendError::Refused { cause: format!("{cause}; {hint}") }
+}
+
+/// gRPC has no code for an oversize message, so this goes by the words that its implementations use.
+fn is_about_size(message: &str) -> bool {
+    let message = message.to_ascii_lowercase();
+    ["larger than", "too large", "too big", "size"].iter().any(|words| message.contains(words))
+}
+
+/// Carries tonic's calls over the shared client.
+///
+/// It compresses too, because tonic would do that at level 6 and on an async worker.
+struct Transport(Connection);
+
+impl Service<http::Request<Body>> for Transport {
+    type Response = http::Response<Body>;
+    type Error = SendError;
+    type Future = BoxFuture<Self::Response, SendError>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
+        Box::pin(exchange(self.0.clone(), request))
+    }
+}
+
+async fn exchange(connection: Connection, request: http::Request<Body>) -> Result<http::Response<Body>, SendError> {
+    let (mut head, body) = request.into_parts();
+    let mut message = body.collect().await.map_err(|_| too_large_to_frame())?.to_bytes();
+    if connection.gzip {
+        head.headers.insert("grpc-encoding", HeaderValue::from_static("gzip"));
+        message = encoding(message.len(), move || compress(&message)).await?;
+    }
+    let mut reply = connection.exchange(http::Request::from_parts(head, message)).await?;
+
+    if !reply.headers.contains_key(Status::GRPC_STATUS) && !reply.trailers.contains_key(Status::GRPC_STATUS) {
+        return Err(match reply.status {
+            StatusCode::OK => SendError::retryable("the reply ended without a gRPC status"),
+            // A proxy answered in the backend's place.
+            _ => super::http::failure(&reply),
+        });
+    }
+    // tonic panics on details that are not base64.
+    for headers in [&mut reply.headers, &mut reply.trailers] {
+        if headers.get(Status::GRPC_STATUS_DETAILS).is_some_and(|text| STANDARD_PAD_INDIFFERENT.decode(text).is_err()) {
+            headers.remove(Status::GRPC_STATUS_DETAILS);
+        }
+    }
+    let body = Full::new(reply.body).with_trailers(ready(Some(Ok(reply.trailers))));
+    let mut response = http::Response::new(Body::new(body));
+    *response.headers_mut() = reply.headers;
+    Ok(response)
+}
+
+fn compress(message: &[u8]) -> Result<Bytes, SendError> {
+    let mut compressed = connection::gzip(message.get(PREFIX..).unwrap_or_default(), vec![1; PREFIX])?;
+    let length = u32::try_from(compressed.len() - PREFIX).map_err(|_| too_large_to_frame())?;
+    compressed[1..PREFIX].copy_from_slice(&length.to_be_bytes());
+    Ok(compressed.into())
+}
+
+fn too_large_to_frame() -> SendError {
+    SendError::TooLarge { cause: "the request is too large for gRPC".to_owned() }
+}
+
+/// Passes messages through as bytes.
+#[derive(Clone, Copy)]
+pub(super) struct RawCodec;
+
+impl Codec for RawCodec {
+    type Encode = Bytes;
+    type Decode = Bytes;
+    type Encoder = Self;
+    type Decoder = Self;
+
+    fn encoder(&mut self) -> Self {
+        Self
+    }
+
+    fn decoder(&mut self) -> Self {
+        Self
+    }
+}
+
+impl Encoder for RawCodec {
+    type Item = Bytes;
+    type Error = Status;
+
+    fn encode(&mut self, message: Bytes, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        buffer.put_slice(&message);
+        Ok(())
+    }
+}
+
+impl Decoder for RawCodec {
+    type Item = Bytes;
+    type Error = Status;
+
+    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
+        Ok(Some(buffer.copy_to_bytes(buffer.remaining())))
+    }
+}
