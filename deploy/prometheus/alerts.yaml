@@ -1,0 +1,1 @@
+../helm/evalsieve/files/alerts.yaml
