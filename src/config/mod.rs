@@ -13,8 +13,12 @@ mod hidden_rules;
 mod hints;
 mod keys;
 mod kind;
+#[cfg(test)]
+mod reference;
 mod restart;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod warnings;
 mod yaml;
 

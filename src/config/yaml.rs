@@ -25,7 +25,16 @@ pub(super) fn read(text: &str) -> Result<Node, String> {
     let parser = || serde_yaml::Deserializer::from_str(text);
     Node::deserialize(parser())
         .and_then(|shape| WithText(&shape).deserialize(parser()))
-        .map_err(|error| format!("not valid YAML: {error}{}", advice(text, &error)))
+        .map_err(|error| format!("not valid YAML: {}{}", without_value(&error), advice(text, &error)))
+}
+
+/// The parser quotes a value that does not fit its `!!tag`, and that value may be a secret.
+fn without_value(error: &serde_yaml::Error) -> String {
+    let message = error.to_string();
+    match message.split_once("invalid value: ") {
+        Some((key, _)) => format!("{key}the value does not fit its !!tag"),
+        None => message,
+    }
 }
 
 /// The parser's own words do not name the usual causes.

@@ -28,11 +28,11 @@ pub(super) fn headers(headers: &Field, for_grpc: bool, problems: &Problems) -> H
             if valid.iter().any(|(taken, _)| *taken == name) {
                 return Err("is written twice, since case makes no difference to a header's name".to_owned());
             }
-            if HeaderValue::from_str(value).is_err() {
-                return Err("the value holds a line break or another control character".to_owned());
+            if !value.is_ascii() || HeaderValue::from_str(value).is_err() {
+                return Err("expected printable ASCII on one line".to_owned());
             }
-            if for_grpc && (!value.is_ascii() || name.as_str().ends_with("-bin")) {
-                return Err("over gRPC, a value must be ASCII and a name must not end in -bin".to_owned());
+            if for_grpc && name.as_str().ends_with("-bin") {
+                return Err("gRPC keeps names that end in -bin for binary values; choose another".to_owned());
             }
             Ok((name, Secret::new(value)))
         });

@@ -1,0 +1,33 @@
+# yaml-language-server: $schema=evalsieve.schema.json
+#
+# A starting point: judge every failure and a tenth of the other LLM traces, for at most $20 a day.
+# docs/configuration.md lists every key.
+
+receivers:
+  otlp:
+    protocols:  # EVALSIEVE_HOST=0.0.0.0 takes spans from other machines
+      grpc:
+        endpoint: ${env:EVALSIEVE_HOST:-localhost}:4317
+      http:
+        endpoint: ${env:EVALSIEVE_HOST:-localhost}:4318
+
+records:
+  match: {llm: true}    # a trace with no LLM span has nothing to judge
+
+sampling:
+  sample_rate: 0.1      # one rate for every app, so that none is outside the budget
+  rules:                # failures are always wanted, and give way last when money is short
+    - {name: errors, match: {error: true}, sample_rate: 1.0, paced: false}
+  cost_budget: 20       # USD a UTC day
+  cost_estimate: 0.004  # USD a record, until reported costs teach better
+  pacing: true          # lower the rate so that the budget lasts until midnight
+
+exporters:
+  otlp_http/evaluator:  # gets the chosen records, whole
+    endpoint: ${env:EVALUATOR_ENDPOINT:-http://localhost:4319}
+
+storage:                # open records and today's spend survive a restart
+  directory: ${env:EVALSIEVE_DATA:-evalsieve-data}
+
+admin:                  # the status page, probes and metrics
+  endpoint: ${env:EVALSIEVE_HOST:-localhost}:8888

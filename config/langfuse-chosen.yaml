@@ -1,0 +1,29 @@
+# yaml-language-server: $schema=evalsieve.schema.json
+#
+# Langfuse gets only the chosen records. Have it evaluate all that it receives.
+#
+# export LANGFUSE_AUTH="$(printf %s "$LANGFUSE_PUBLIC_KEY:$LANGFUSE_SECRET_KEY" | base64 | tr -d '\n')"
+
+records:
+  match: {llm: true}
+
+sampling:
+  sample_rate: 0.1
+  rules:
+    - {name: errors, match: {error: true}, sample_rate: 1.0, paced: false}
+  cost_budget: 20       # USD a UTC day
+  cost_estimate: 0.004  # USD a record; with no cost reported, this is the price: 5,000 records a day
+  pacing: true
+
+storage:
+  directory: ${env:EVALSIEVE_DATA:-evalsieve-data}
+
+exporters:
+  otlp_http/langfuse:
+    endpoint: ${env:LANGFUSE_BASE_URL:-https://cloud.langfuse.com}/api/public/otel
+    headers:
+      authorization: Basic ${env:LANGFUSE_AUTH}
+      x-langfuse-ingestion-version: "4"
+    records: chosen
+    stamp_prefix: langfuse.trace.metadata.
+    stamp_spans: all  # Langfuse filters single observations, so each needs the stamp

@@ -1,0 +1,25 @@
+# yaml-language-server: $schema=evalsieve.schema.json
+#
+# Phoenix gets only the chosen records. Have it evaluate all that it receives.
+#
+# Phoenix listens on 4317 too: on one machine, start it with PHOENIX_GRPC_PORT=14317.
+
+records:
+  match: {llm: true}
+
+sampling:
+  sample_rate: 0.1
+  rules:
+    - {name: errors, match: {error: true}, sample_rate: 1.0, paced: false}
+  cost_budget: 20       # USD a UTC day
+  cost_estimate: 0.004  # USD a record; with no cost reported, this is the price: 5,000 records a day
+  pacing: true
+
+storage:
+  directory: ${env:EVALSIEVE_DATA:-evalsieve-data}
+
+exporters:
+  otlp_http/phoenix:
+    endpoint: ${env:PHOENIX_COLLECTOR_ENDPOINT:-http://localhost:6006}
+    # headers: {authorization: "Bearer ${env:PHOENIX_API_KEY}"}
+    records: chosen
