@@ -10,7 +10,7 @@ use flate2::write::GzEncoder;
 use http::header::USER_AGENT;
 use http::uri::Scheme;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, Uri};
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Full};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -46,7 +46,7 @@ pub struct Connection {
 pub struct Reply {
     pub status: StatusCode,
     pub headers: HeaderMap,
-    /// Empty if it was cut off or too long.
+    /// At most [`MAX_REPLY`] bytes, and only what came in time.
     pub body: Bytes,
     pub trailers: HeaderMap,
 }
@@ -116,12 +116,19 @@ impl Connection {
             .map_err(|error| SendError::retryable(format!("{}: {}", address(&uri), self.describe(&error, &uri))))?;
 
         // The status stands even if the body then fails: sending again what was accepted would duplicate it.
-        let (head, body) = response.into_parts();
-        let time_left = self.timeout.saturating_sub(started.elapsed());
-        let body = tokio::time::timeout(time_left, Limited::new(body, MAX_REPLY).collect()).await;
-        let body = body.ok().and_then(Result::ok).unwrap_or_default();
-        let trailers = body.trailers().cloned().unwrap_or_default();
-        Ok(Reply { status: head.status, headers: head.headers, body: body.to_bytes(), trailers })
+        let (head, mut frames) = response.into_parts();
+        let (mut body, mut trailers) = (Vec::new(), HeaderMap::new());
+        let read_to_end = async {
+            // A long body is still read through, since gRPC's status comes after it.
+            while let Some(Ok(frame)) = frames.frame().await {
+                match frame.into_data() {
+                    Ok(data) => body.extend_from_slice(&data[..data.len().min(MAX_REPLY - body.len())]),
+                    Err(frame) => trailers = frame.into_trailers().unwrap_or_default(),
+                }
+            }
+        };
+        let _ = tokio::time::timeout(self.timeout.saturating_sub(started.elapsed()), read_to_end).await;
+        Ok(Reply { status: head.status, headers: head.headers, body: body.into(), trailers })
     }
 
     /// The deepest cause of a transport error, and what usually mends it.

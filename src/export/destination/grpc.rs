@@ -59,16 +59,17 @@ impl GrpcSender {
             .max_decoding_message_size(MAX_REPLY);
         match client.unary(request, path, RawCodec).await {
             Ok(reply) => Ok(Accepted::from_reply(reply.get_ref())),
-            Err(status) => Err(failure(&status)),
+            Err(status) => match status.source().and_then(|source| source.downcast_ref::<SendError>()) {
+                Some(error) => Err(error.clone()),
+                // The transport saw the backend say OK, so only the reply's message is unreadable.
+                None => Ok(Accepted::default()),
+            },
         }
     }
 }
 
 /// What a status means. Its message is never passed on, since it may quote the request.
 fn failure(status: &Status) -> SendError {
-    if let Some(error) = status.source().and_then(|source| source.downcast_ref::<SendError>()) {
-        return error.clone();
-    }
     let cause = format!("gRPC status {:?}", status.code());
     let retry_info = status.get_details_retry_info();
     let hint = match status.code() {
@@ -99,7 +100,7 @@ fn is_about_size(message: &str) -> bool {
     ["larger than", "too large", "too big", "size"].iter().any(|words| message.contains(words))
 }
 
-/// Carries tonic's calls over the shared client.
+/// Carries tonic's calls over the shared client, and fails on any outcome but the status OK.
 ///
 /// It compresses too, because tonic would do that at level 6 and on an async worker.
 struct Transport(Connection);
@@ -127,18 +128,20 @@ async fn exchange(connection: Connection, request: http::Request<Body>) -> Resul
     }
     let mut reply = connection.exchange(http::Request::from_parts(head, message)).await?;
 
-    if !reply.headers.contains_key(Status::GRPC_STATUS) && !reply.trailers.contains_key(Status::GRPC_STATUS) {
-        return Err(match reply.status {
-            StatusCode::OK => SendError::retryable("the reply ended without a gRPC status"),
-            // A proxy answered in the backend's place.
-            _ => super::http::failure(&reply),
-        });
-    }
     // tonic panics on details that are not base64.
     for headers in [&mut reply.headers, &mut reply.trailers] {
         if headers.get(Status::GRPC_STATUS_DETAILS).is_some_and(|text| STANDARD_PAD_INDIFFERENT.decode(text).is_err()) {
             headers.remove(Status::GRPC_STATUS_DETAILS);
         }
+    }
+    match Status::from_header_map(&reply.headers).or_else(|| Status::from_header_map(&reply.trailers)) {
+        Some(status) if status.code() == Code::Ok => {}
+        Some(status) => return Err(failure(&status)),
+        None if reply.status == StatusCode::OK => {
+            return Err(SendError::retryable("the reply ended without a gRPC status"));
+        }
+        // A proxy answered in the backend's place.
+        None => return Err(super::http::failure(&reply)),
     }
     let body = Full::new(reply.body).with_trailers(ready(Some(Ok(reply.trailers))));
     let mut response = http::Response::new(Body::new(body));

@@ -18,21 +18,25 @@ pub fn transcode(message: &'static Message, json: &[u8], limit: usize) -> Result
     if text.trim_ascii().is_empty() {
         return Ok(Vec::new());
     }
-    let mut output = Output { bytes: Vec::with_capacity(limit.min(text.len() / 2)), limit, fault: None };
+    let mut output =
+        Output { bytes: Vec::with_capacity(limit.min(text.len() / 2)), limit, fault: None, bad_value: None };
     let mut parser = serde_json::Deserializer::from_str(text);
     // Its own limit is too low for MAX_DEPTH, which bounds the recursion here. It skips values without recursing.
     parser.disable_recursion_limit();
     let outcome = parser.deserialize_map(Object { output: &mut output, message, depth: 0 }).and_then(|()| parser.end());
     match outcome {
         Ok(()) => Ok(output.bytes),
-        Err(error) => Err(explain(&error, output.fault)),
+        Err(error) => Err(explain(&error, output, text)),
     }
 }
 
-fn explain(error: &serde_json::Error, fault: Option<Fault>) -> JsonError {
-    let (line, column) = (error.line(), error.column());
+fn explain(error: &serde_json::Error, output: Output, text: &str) -> JsonError {
+    let (line, column) = output.bad_value.map_or((error.line(), error.column()), |address| {
+        let before = &text[..address - text.as_ptr().addr()];
+        (before.matches('\n').count() + 1, before.len() - before.rfind('\n').map_or(0, |newline| newline + 1) + 1)
+    });
     // serde's messages about types quote the value, so only those about syntax are passed on.
-    let cause = match fault {
+    let cause = match output.fault {
         Some(Fault::Limit(error)) => return error,
         _ if error.is_eof() => "it ends too soon".to_owned(),
         _ if error.is_syntax() => error.to_string().replace(&format!(" at line {line} column {column}"), ""),
@@ -52,6 +56,8 @@ struct Output {
     bytes: Vec<u8>,
     limit: usize,
     fault: Option<Fault>,
+    /// The address of a refused scalar in the input. serde_json would point past it, often to the next line.
+    bad_value: Option<usize>,
 }
 
 impl Output {
@@ -199,6 +205,7 @@ impl Value<'_> {
         {
             return self.output.scalar(&schema::DOUBLE_VALUE, Scalar::Double, &value);
         }
+        self.output.bad_value = Some(raw.as_ptr().addr());
         Err(E::custom(""))
     }
 }
