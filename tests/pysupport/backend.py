@@ -9,26 +9,30 @@ from typing import Self
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
 )
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 
 class Backend(ThreadingHTTPServer):
-    def __init__(self, port: int = 0) -> None:
-        super().__init__(("127.0.0.1", port), _Handler)
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.bodies: defaultdict[str, list[bytes]] = defaultdict(list)
         # While this is clear, requests get no answer.
         self.answering = threading.Event()
         self.answering.set()
 
-    def span_ids(self) -> list[tuple[str, str]]:
-        """The trace id and span id of every span, repeats included, sorted."""
-        return sorted(
-            (span.trace_id.hex(), span.span_id.hex())
+    def spans(self) -> list[Span]:
+        return [
+            span
             for body in self.bodies["/v1/traces"]
             for resource in ExportTraceServiceRequest.FromString(body).resource_spans
             for scope in resource.scope_spans
             for span in scope.spans
-        )
+        ]
+
+    def span_ids(self) -> list[tuple[str, str]]:
+        """The trace id and span id of every span, repeats included, sorted."""
+        return sorted((s.trace_id.hex(), s.span_id.hex()) for s in self.spans())
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever).start()

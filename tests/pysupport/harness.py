@@ -14,7 +14,9 @@ import urllib3
 import yaml
 
 REPO = Path(__file__).resolve().parents[2]
-BINARY = os.environ.get("EVALSIEVE_BIN", REPO / "target/debug/evalsieve")
+BINARY = os.path.abspath(
+    os.environ.get("EVALSIEVE_BIN", REPO / "target/debug/evalsieve")
+)
 # Only a hung test waits this long.
 PATIENCE_SECONDS = 180
 
