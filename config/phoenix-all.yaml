@@ -2,7 +2,7 @@
 #
 # Phoenix keeps every trace. Have it evaluate all that pass this filter:
 #
-#   attributes["ai.observability.eval_decision.eval_decision_reason"] == "evaluated"
+#   ai.observability.eval_decision.eval_decision_reason == "evaluated"
 #
 # Phoenix listens on 4317 too: on one machine, start it with PHOENIX_GRPC_PORT=14317.
 

@@ -7,15 +7,18 @@ use super::kind::{Key, Kind, names};
 const COLLECTOR_SECTIONS: &[(&str, &str)] = &[
     (
         "processors",
-        "`sampling` takes the place of tail_sampling, `memory_limit_mib` that of memory_limiter, and batching is built in; run other processors in a Collector in front",
+        "`sampling` takes the place of tail_sampling, `memory_limit_mib` that of memory_limiter, and batching \
+         is built in; run other processors in a Collector in front",
     ),
     (
         "service",
-        "there are no pipelines: every exporter is in use, and its `records`, `decisions` and `signals` say what it gets; for the service's own metrics see `admin` and `telemetry`",
+        "there are no pipelines: every exporter is in use, and its `records`, `decisions` and `signals` say \
+         what it gets; for the service's own metrics see `admin` and `telemetry`",
     ),
     (
         "extensions",
-        "`admin` takes the place of health_check and zpages, `storage` that of file_storage, and `bearer_tokens` and `headers` that of authenticators",
+        "`admin` takes the place of health_check and zpages, `storage` that of file_storage, and \
+         `bearer_tokens` and `headers` that of authenticators",
     ),
     ("connectors", "to route by app, give an exporter `apps`"),
 ];
@@ -80,7 +83,8 @@ pub(super) fn unknown_exporter(name: &str) -> String {
     match closest(written, types()) {
         Some(close) => format!("unknown exporter type; did you mean `{close}`?"),
         None => format!(
-            "unknown exporter type; write TYPE or TYPE/name, where TYPE is one of {}. Reach other backends through a Collector",
+            "unknown exporter type; write TYPE or TYPE/name, where TYPE is one of {}. Reach other backends \
+             through a Collector",
             types().collect::<Vec<_>>().join(", ")
         ),
     }

@@ -97,14 +97,14 @@ const RECORDS: &[Key] = &[
         "app_attributes",
         TEXTS,
         Is("[ai.observability.app_name, service.name]"),
-        "The first of these on the earliest LLM span or its resource names the app; failing that, on the root or its resource.",
+        "The first of these on the earliest LLM span or its resource names the app; failing that, on the root \
+         or its resource.",
     ),
     key(
         "conversation_attributes",
         TEXTS,
-        Is(
-            "[ai.observability.conversation_id, gen_ai.conversation.id, session.id, traceloop.association.properties.session_id, ai.telemetry.metadata.sessionId]",
-        ),
+        Is("[ai.observability.conversation_id, gen_ai.conversation.id, session.id, \
+             traceloop.association.properties.session_id, ai.telemetry.metadata.sessionId]"),
         "The attributes that hold a conversation's id.",
     ),
 ];
@@ -122,7 +122,8 @@ const SAMPLING: &[Key] = &[
         "default_rate",
         Rate,
         Unset,
-        "The rate of apps missing from a `sample_rate` map. Unset, all their records are evaluated, outside every limit.",
+        "The rate of apps missing from a `sample_rate` map. Unset, all their records are evaluated, outside \
+         every limit.",
     ),
     key("throttle", THROTTLE, Unset, "The most evaluations in any 60 seconds."),
     key("cost_budget", Usd, Unset, "The most to spend in a UTC day."),
@@ -130,7 +131,8 @@ const SAMPLING: &[Key] = &[
         "cost_estimate",
         Usd,
         Unset,
-        "What one record is expected to cost, until reported costs teach better. It is reserved when a record is chosen.",
+        "What one record is expected to cost, until reported costs teach better. It is reserved when a record \
+         is chosen.",
     ),
     key(
         "cost_settle",
@@ -192,7 +194,8 @@ pub(super) const MATCH: &[Key] = &[
         "attributes",
         Map(&OrMap(&List(&AnyText), &Section(COMPARISON))),
         Unset,
-        "Each of these attributes is on some span or resource, with this value, one of this list, or a value that passes the test.",
+        "Each of these attributes is on some span or resource, with this value, one of this list, or a value \
+         that passes the test.",
     ),
     key("not", Kind::Match, Unset, "This match does not hold."),
 ];
@@ -236,7 +239,8 @@ pub(super) const ROUTE: &[Key] = &[
         "stamp_prefix",
         Text,
         Unset,
-        "Repeats `sample_rate`, `eval_decision_reason` and `sampled` under this literal prefix, such as `langfuse.trace.metadata.`",
+        "Repeats `sample_rate`, `eval_decision_reason` and `sampled` under this literal prefix, such as \
+         `langfuse.trace.metadata.`",
     ),
     key(
         "forward_headers",
@@ -264,7 +268,8 @@ pub(super) const HTTP: &[Key] = &[
         "endpoint",
         Text,
         Unset,
-        "The base URL, to which `/v1/traces`, `/v1/metrics` or `/v1/logs` is added. Required unless each signal has its own.",
+        "The base URL, to which `/v1/traces`, `/v1/metrics` or `/v1/logs` is added. Required unless each signal \
+         has its own.",
     ),
     key("traces_endpoint", Text, Unset, "The whole URL for traces."),
     key("metrics_endpoint", Text, Unset, "The whole URL for metrics."),

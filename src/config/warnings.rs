@@ -60,12 +60,14 @@ impl Warnings {
                 "a restart forgets today's spend and grants the budget again; set `storage` or `ledger` to keep it",
             );
         }
+        let mut budgets = all_limits(sampling).filter_map(|limits| limits.budget);
         match sampling.cost_estimate {
             None => self.add(
                 key,
-                "the budget limits nothing until the evaluator reports cost; set sampling.cost_estimate to what one record costs",
+                "the budget limits nothing until the evaluator reports cost; set sampling.cost_estimate to what \
+                 one record costs",
             ),
-            Some(estimate) if all_limits(sampling).any(|limits| limits.budget.is_some_and(|budget| budget < estimate)) => {
+            Some(estimate) if budgets.any(|budget| budget < estimate) => {
                 self.add("sampling.cost_estimate", "is above a cost_budget, so no record fits in that budget");
             }
             Some(_) => {}

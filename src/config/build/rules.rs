@@ -106,7 +106,8 @@ pub(super) fn check_attribute_tests(settings: &Settings, problems: &Problems) {
         matches.flat_map(Match::levels).flat_map(|level| &level.attributes).map(|test| test.id).collect();
     if tests.len() > MAX_ATTRIBUTE_TESTS {
         let message = format!(
-            "these and records.match make {} different attribute tests; the most is {MAX_ATTRIBUTE_TESTS}, and a list of values counts as one",
+            "these and records.match make {} different attribute tests; the most is {MAX_ATTRIBUTE_TESTS}, and \
+             a list of values counts as one",
             tests.len()
         );
         problems.error("sampling.rules", message);

@@ -24,7 +24,8 @@ fn references_are_expanded() {
 
 #[test]
 fn a_variable_takes_the_type_of_its_key() {
-    let text = "sampling:\n  sample_rate: ${env:R}\n  pacing: ${env:P:-true}\n  throttle: ${env:T:-}\n  cost_budget: ${env:B:-null}";
+    let text = "sampling:\n  sample_rate: ${env:R}\n  pacing: ${env:P:-true}\n  throttle: ${env:T:-}\n  \
+                cost_budget: ${env:B:-null}";
     let settings = with_env(text, &[("R", "0.25\n")]).unwrap().settings;
     assert_eq!(settings, from_yaml("sampling: {sample_rate: 0.25, pacing: true}"));
 }

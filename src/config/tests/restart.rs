@@ -7,7 +7,8 @@ fn changes(old: &str, new: &str) -> Vec<String> {
 #[test]
 fn policy_tokens_and_destinations_reload() {
     let old = "exporters: {otlp: {endpoint: 'a:1', apps: [a, b]}, file: {path: a}}";
-    let new = "{sampling: {throttle: 1}, records: {idle: 1s}, admin: {bearer_tokens: a}, receivers: {otlp: {bearer_tokens: b}},
+    let new = "{sampling: {throttle: 1}, records: {idle: 1s}, admin: {bearer_tokens: a}, receivers: {otlp: \
+               {bearer_tokens: b}},
                 exporters: {file: {path: b}, otlp: {endpoint: 'b:2', headers: {k: v}, apps: [b, a]}}}";
     assert_eq!(changes(old, new), [""; 0]);
 }

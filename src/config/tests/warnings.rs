@@ -59,7 +59,8 @@ fn a_budget_wants_storage_or_a_ledger() {
 #[test]
 fn limits_and_rules_do_not_reach_an_app_that_is_out_of_scope() {
     let warnings = warnings(
-        "sampling: {sample_rate: {a: 1}, per_app: {b: {throttle: 1}}, rules: [{name: r, match: {app: b}, sample_rate: 0}]}",
+        "sampling: {sample_rate: {a: 1}, per_app: {b: {throttle: 1}}, rules: [{name: r, match: {app: b}, \
+         sample_rate: 0}]}",
     );
     let keys: Vec<_> = warnings.iter().map(|warning| warning.split(": ").next().unwrap()).collect();
     assert_eq!(keys, ["sampling.sample_rate", "sampling.per_app.b", "sampling.rules[0]"]);
