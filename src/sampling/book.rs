@@ -1,0 +1,256 @@
+//! Everything the controller must remember: slots, spend, accounts, conversations and scores.
+//!
+//! It changes only through [`Change`]s and the passing of time, so a journal can rebuild it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::account::{Account, CostSource, RecordId};
+use super::config::SamplingConfig;
+use super::conversation::Conversation;
+use super::draw::digest;
+use super::money::Money;
+use super::recent::Recent;
+use super::report::{Content, Report, Subject};
+use super::scores::Scores;
+use super::tally::{Spend, Tally};
+use crate::name::Name;
+use crate::time::{self, DAY, Day, Millis, Steady};
+
+/// Apps beyond this many in a day, unless `per_app` names them, share one set of figures and limits.
+pub(crate) const MAX_APPS: usize = 1000;
+pub(crate) const OTHER_APPS: &str = "(other)";
+
+/// Rough memory of an entry, with its place in the indexes.
+const ACCOUNT_BYTES: usize = 400;
+const CONVERSATION_BYTES: usize = 180;
+const ID_BYTES: usize = 100;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Change {
+    Slot { app: Option<Name>, overall: bool },
+    Reserve { record: RecordId, scope: Name, amount: Money, evaluators: u8 },
+    Delivery { record: RecordId, taken: bool },
+    /// `ours` is false where another replica keeps the money.
+    Report { report: Report, subject: Subject, ours: bool },
+    Conversation { id: u64, state: Conversation },
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Book {
+    clock: Steady,
+    pub day: Day,
+    pub overall: Tally,
+    pub apps: BTreeMap<Name, Tally>,
+    pub unbudgeted: Money,
+    /// Accounts whose record no evaluator has yet. They are bounded by the export queues.
+    undelivered: Recent<RecordId, Account>,
+    settling: Recent<RecordId, Account>,
+    settled: Recent<RecordId, Account>,
+    seen_reports: Recent<u64, ()>,
+    pub conversations: Recent<u64, Conversation>,
+    pub scores: Scores,
+    /// Records charged their reservation since the start.
+    #[serde(skip)]
+    pub unpriced: u64,
+    pub cost_was_reported: bool,
+}
+
+impl Book {
+    pub fn now(&self) -> Millis {
+        self.clock.now()
+    }
+
+    pub fn bytes(&self) -> usize {
+        (self.undelivered.len() + self.settling.len() + self.settled.len()) * ACCOUNT_BYTES
+            + self.conversations.len() * CONVERSATION_BYTES
+            + (self.seen_reports.len() + self.scores.len()) * ID_BYTES
+    }
+
+    /// Turns the day, settles what is due, and forgets the oldest entries to stay within `room` bytes.
+    pub fn advance(&mut self, wall: Millis, config: &SamplingConfig, room: usize) {
+        let now = self.clock.advance(wall);
+        let day = time::day_of(wall);
+        if day > self.day {
+            self.start_day(day, config);
+        } else if day + 1 < self.day {
+            // The clock was far ahead and has been corrected. That is no reason for a fresh budget.
+            self.day = day;
+        }
+        let accounts = room / 2 / ACCOUNT_BYTES;
+        while let Some((record, account)) = self.settling.pop_stale(now, time::millis(config.cost_settle), accounts) {
+            self.settle(record, account, config);
+        }
+        self.settled.trim(now, DAY, accounts - self.settling.len());
+        self.conversations.trim(now, time::millis(config.conversation_idle), room / 4 / CONVERSATION_BYTES);
+        self.seen_reports.trim(now, DAY, room / 6 / ID_BYTES);
+        self.scores.trim(now, room / 12 / ID_BYTES);
+    }
+
+    fn start_day(&mut self, day: Day, config: &SamplingConfig) {
+        let now = self.now();
+        self.day = day;
+        self.unbudgeted = Money::ZERO;
+        self.scores = Scores::default();
+        self.apps.retain(|_, tally| tally.spend != Spend::default() || tally.slots_in_use(now) > 0);
+        let apps = self.apps.iter_mut().map(|(app, tally)| (tally, config.app_limits(app).and_then(|own| own.budget)));
+        for (tally, own_budget) in apps.chain([(&mut self.overall, None)]) {
+            tally.spend = Spend::default();
+            tally.price.forget_if_doubtful(own_budget.or(config.limits.budget));
+        }
+    }
+
+    /// The name under which an app's figures are kept.
+    pub fn scope(&mut self, app: Option<&Name>, config: &SamplingConfig) -> Name {
+        let name = app.map_or("", |app| app);
+        if let Some((known, _)) = self.apps.get_key_value(name) {
+            return known.clone();
+        }
+        let scope = Name::new(if self.apps.len() < MAX_APPS || config.per_app.contains_key(name) { name } else { OTHER_APPS });
+        self.apps.entry(scope.clone()).or_default();
+        scope
+    }
+
+    pub fn expected_cost(&self, scope: &str, config: &SamplingConfig) -> Option<Money> {
+        let own = self.apps.get(scope).and_then(|tally| tally.price.learned());
+        own.or(config.cost_estimate).or(self.overall.price.learned())
+    }
+
+    pub fn has_seen(&self, report: &Report) -> bool {
+        self.seen_reports.get(&report.id).is_some()
+    }
+
+    pub fn has_account(&self, record: &RecordId) -> bool {
+        [&self.undelivered, &self.settling, &self.settled].iter().any(|accounts| accounts.get(record).is_some())
+    }
+
+    pub fn apply(&mut self, change: Change, config: &SamplingConfig) {
+        let now = self.now();
+        match change {
+            Change::Slot { app, overall } => {
+                if let Some(app) = app {
+                    self.apps.entry(app).or_default().take_slot(now);
+                }
+                if overall {
+                    self.overall.take_slot(now);
+                }
+            }
+            Change::Reserve { record, scope, amount, evaluators } => {
+                let earlier = self.take_account(&record).filter(|known| known.budgeted && known.day == self.day);
+                let account = earlier.unwrap_or_else(|| Account::new(Some(scope), self.day, true));
+                self.update(record, account, |account| {
+                    account.reservation = account.spend().committed() + amount;
+                    account.awaited = account.awaited.saturating_add(evaluators);
+                    account.delivered |= evaluators == 0;
+                });
+            }
+            Change::Delivery { record, taken } => {
+                let Some(account) = self.take_account(&record) else { return };
+                self.update(record, account, |account| {
+                    account.awaited = account.awaited.saturating_sub(1);
+                    account.delivered |= taken;
+                    if account.awaited == 0 && !account.delivered {
+                        account.reservation = Money::ZERO;
+                    }
+                });
+            }
+            Change::Report { report, subject, ours } => self.take_report(report, subject, ours, config),
+            Change::Conversation { id, state } => self.conversations.insert(id, state, now),
+        }
+    }
+
+    fn take_report(&mut self, report: Report, subject: Subject, ours: bool, config: &SamplingConfig) {
+        let now = self.now();
+        self.seen_reports.insert(report.id, (), now);
+        match (report.content, subject) {
+            (Content::Score { metric, value }, Subject::Chosen { app, day, rate, cluster }) if day == self.day => {
+                self.scores.add((app.unwrap_or_else(|| Name::new("")), metric), value, 1.0 / rate, cluster, now);
+            }
+            (Content::Score { .. }, _) => {}
+            (Content::Cost { amount, source }, subject) => {
+                self.cost_was_reported |= amount > Money::ZERO;
+                let record = match (report.record, source) {
+                    (Some(record), _) => record,
+                    (None, CostSource::EvaluationRoot(id) | CostSource::EvaluationPart(id)) => {
+                        RecordId(digest(&[b"evaluation", &id.to_be_bytes()]))
+                    }
+                    (None, CostSource::Posted) => {
+                        self.overall.spend.spent += if ours { amount } else { Money::ZERO };
+                        return;
+                    }
+                };
+                let account = match (self.take_account(&record), subject) {
+                    (Some(account), _) if account.budgeted || account.day == self.day => account,
+                    _ if !ours => return,
+                    (_, Subject::Chosen { app, day, .. }) => Account::new(Some(self.scope(app.as_ref(), config)), day, true),
+                    (_, subject) => Account::new(None, self.day, subject == Subject::Nothing),
+                };
+                self.update(record, account, |account| account.add(source, amount));
+            }
+        }
+    }
+
+    /// For a caller that knows no record ids, and sends nothing twice.
+    pub fn add_cost(&mut self, amount: Money) {
+        self.overall.spend.spent += amount;
+    }
+
+    fn take_account(&mut self, record: &RecordId) -> Option<Account> {
+        [&mut self.undelivered, &mut self.settling, &mut self.settled].into_iter().find_map(|each| each.remove(record))
+    }
+
+    /// Edits an account and files it again, which restarts its wait for `cost_settle`.
+    fn update(&mut self, record: RecordId, mut account: Account, edit: impl FnOnce(&mut Account)) {
+        self.edit(&mut account, edit);
+        let now = self.now();
+        let accounts = if account.awaited > 0 { &mut self.undelivered } else { &mut self.settling };
+        accounts.insert(record, account, now);
+    }
+
+    /// Carries an edit of an account into the totals, if it belongs to today.
+    fn edit(&mut self, account: &mut Account, edit: impl FnOnce(&mut Account)) {
+        let before = account.spend();
+        edit(account);
+        let after = account.spend();
+        if account.day != self.day {
+            return;
+        }
+        if !account.budgeted {
+            self.unbudgeted += after.spent - before.spent;
+            return;
+        }
+        let app = account.scope.as_ref().map(|scope| self.apps.entry(scope.clone()).or_default());
+        for tally in app.into_iter().chain([&mut self.overall]) {
+            tally.spend.spent += after.spent - before.spent;
+            tally.spend.reserved = tally.spend.reserved + after.reserved - before.reserved;
+        }
+    }
+
+    fn settle(&mut self, record: RecordId, mut account: Account, config: &SamplingConfig) {
+        let cost = account.reported();
+        if cost == Money::ZERO {
+            self.unpriced += u64::from(account.reservation > account.assumed);
+        } else if std::mem::take(&mut account.teaches_price) {
+            self.learn(&account, cost, config);
+        }
+        self.edit(&mut account, |account| {
+            let reservation = std::mem::take(&mut account.reservation);
+            if cost == Money::ZERO {
+                account.assumed = account.assumed.max(reservation);
+            }
+        });
+        self.settled.insert(record, account, self.now());
+    }
+
+    fn learn(&mut self, account: &Account, cost: Money, config: &SamplingConfig) {
+        let Some(scope) = &account.scope else { return };
+        let current = self.expected_cost(scope, config);
+        for tally in self.apps.get_mut(scope).into_iter().chain([&mut self.overall]) {
+            // Yesterday's last report must not be all that today's price rests on.
+            if account.day == self.day || tally.price.is_trusted() {
+                tally.price.learn(cost, current);
+            }
+        }
+    }
+}

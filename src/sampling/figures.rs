@@ -1,0 +1,99 @@
+//! The controller's figures: for the status, and to and from a fleet's ledger.
+
+use super::config::Limits;
+use super::gate::Gate;
+use super::money::Money;
+use super::pacing::{Class, Demand, Pace, Pacer, Peers, seconds_to_midnight};
+use super::tally::Spend;
+use crate::name::Name;
+use crate::time::Day;
+
+/// One scope today, across the fleet if there is one.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Figures {
+    pub limits: Limits,
+    pub spend: Spend,
+    pub expected_cost: Option<Money>,
+    /// The factor on paced rates.
+    pub pacing: f64,
+    /// Spend by midnight at the present traffic and pacing, were there no hard limit.
+    pub forecast: Money,
+}
+
+/// This process's part in one scope, as it tells the ledger.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Share {
+    /// `None` for the overall limits.
+    pub scope: Option<Name>,
+    pub limits: Limits,
+    pub spend: Spend,
+    pub slots: usize,
+    pub demand: Demand,
+    /// Its proposal for the fleet's factor.
+    pub pace: Pace,
+}
+
+impl Gate {
+    fn expected_cost(&self, scope: Option<&Name>) -> Option<Money> {
+        match scope {
+            Some(scope) => self.book.expected_cost(scope, &self.config),
+            None => self.book.overall.price.learned().or(self.config.cost_estimate),
+        }
+    }
+
+    fn pacer(&self, scope: Option<&Name>) -> Option<&Pacer> {
+        scope.map_or(Some(&self.overall), |scope| self.apps.get(scope))
+    }
+
+    fn proposed_pace(&self, scope: Option<&Name>) -> Pace {
+        let standing = self.standing(scope, self.expected_cost(scope).unwrap_or_default());
+        let pacer = self.pacer(scope).filter(|_| self.config.pacing);
+        pacer.map_or(Pace::FULL, |pacer| pacer.work_out(&standing, self.book.now()))
+    }
+
+    pub fn figures(&self, scope: Option<&Name>) -> Figures {
+        let expected_cost = self.expected_cost(scope);
+        let standing = self.standing(scope, expected_cost.unwrap_or_default());
+        let pacer = self.pacer(scope);
+        let pace = pacer.and_then(|pacer| pacer.peers.pace).unwrap_or_else(|| self.proposed_pace(scope));
+        let demand = pacer.map(|pacer| pacer.own_demand(self.book.now()).plus(pacer.peers.demand)).unwrap_or_default();
+        let nanos_a_second = demand.nanos[0] * pace.0[0] + demand.nanos[1] * pace.0[1];
+        let overall = if scope.is_some() { self.figures(None).pacing } else { 1.0 };
+        Figures {
+            limits: standing.limits,
+            spend: standing.spend,
+            expected_cost,
+            pacing: pace.factor(Class::Paced).min(overall),
+            forecast: standing.spend.committed() + Money((nanos_a_second * seconds_to_midnight(self.wall)) as u64),
+        }
+    }
+
+    /// The overall scope first, then each known app that has limits of its own.
+    pub fn shares(&self) -> Vec<Share> {
+        let now = self.book.now();
+        let apps = self.book.apps.iter().filter(|(app, _)| self.config.app_limits(app).is_some());
+        let scopes = [(None, &self.book.overall)].into_iter().chain(apps.map(|(app, tally)| (Some(app), tally)));
+        scopes
+            .map(|(scope, tally)| Share {
+                scope: scope.cloned(),
+                limits: self.limits(scope),
+                spend: tally.spend,
+                slots: tally.slots_in_use(now),
+                demand: self.pacer(scope).map(|pacer| pacer.own_demand(now)).unwrap_or_default(),
+                pace: self.proposed_pace(scope),
+            })
+            .collect()
+    }
+
+    /// From now on the day follows a clock that is this many milliseconds ahead of ours.
+    pub fn follow_clock(&mut self, skew: i64) {
+        self.skew = skew;
+    }
+
+    pub fn set_peers(&mut self, scope: Option<Name>, day: Day, peers: Peers) {
+        if day == self.book.day {
+            let pacer = scope.map_or(&mut self.overall, |scope| self.apps.entry(scope).or_default());
+            pacer.peers = Peers { pace: peers.pace.filter(|_| self.config.pacing), ..peers };
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Pacing: the factor that lowers rates until demand fits what the limits allow.
+
+use serde::{Deserialize, Serialize};
+
+use super::config::Limits;
+use super::money::Money;
+use super::tally::Spend;
+use crate::time::{DAY, Millis, SECOND};
+
+/// Demand is averaged over about this many seconds, which is how fast pacing follows a surge.
+const DECAY_SECONDS: f64 = 60.0;
+/// The first few records say little about a rate, so they are spread over at least this long.
+const LEAST_SECONDS: f64 = 10.0;
+/// Rules with `paced: false` may take this much of the allowance before they give way.
+const UNPACED_SHARE: f64 = 0.8;
+/// The factor is worked out again after a second, or when demand has grown by this ratio.
+const REGROWTH: f64 = 1.05;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Class {
+    Paced,
+    Unpaced,
+}
+
+/// The factors for paced and for unpaced rules.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pace(pub [f64; 2]);
+
+impl Pace {
+    pub const FULL: Self = Self([1.0; 2]);
+
+    pub fn factor(self, class: Class) -> f64 {
+        self.0[class as usize]
+    }
+
+    pub fn min(self, other: Self) -> Self {
+        Self([self.0[0].min(other.0[0]), self.0[1].min(other.0[1])])
+    }
+
+    fn fitting(allowance: f64, [paced, unpaced]: [f64; 2]) -> Self {
+        let fit = |allowed: f64, wanted: f64| if wanted > allowed { allowed / wanted } else { 1.0 };
+        let unpaced_factor = fit((allowance * UNPACED_SHARE).max(allowance - paced), unpaced);
+        Self([fit(allowance - unpaced * unpaced_factor, paced), unpaced_factor])
+    }
+}
+
+/// What the configured rates would take, for each class.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Demand {
+    pub slots: [f64; 2],
+    pub nanos: [f64; 2],
+}
+
+impl Demand {
+    pub fn of(class: Class, slots: f64, nanos: f64) -> Self {
+        let mut demand = Self::default();
+        demand.slots[class as usize] = slots;
+        demand.nanos[class as usize] = nanos;
+        demand
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        let add = |a: [f64; 2], b: [f64; 2]| [a[0] + b[0], a[1] + b[1]];
+        Self { slots: add(self.slots, other.slots), nanos: add(self.nanos, other.nanos) }
+    }
+
+    pub fn times(self, factor: f64) -> Self {
+        Self { slots: self.slots.map(|each| each * factor), nanos: self.nanos.map(|each| each * factor) }
+    }
+
+    fn outgrows(self, earlier: Self) -> bool {
+        let mut pairs = self.slots.iter().chain(&self.nanos).zip(earlier.slots.iter().chain(&earlier.nanos));
+        pairs.any(|(now, then)| *now > then * REGROWTH)
+    }
+}
+
+/// What the rest of a fleet adds to one scope.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Peers {
+    pub spend: Spend,
+    /// Each second.
+    pub demand: Demand,
+    /// The one factor that the ledger holds for all replicas.
+    pub pace: Option<Pace>,
+}
+
+/// Where one scope stands against its limits.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Standing {
+    pub limits: Limits,
+    pub spend: Spend,
+    pub next_cost: Money,
+    pub wall: Millis,
+}
+
+impl Standing {
+    pub fn is_exhausted(&self) -> bool {
+        self.limits.budget.is_some_and(|budget| !self.spend.has_room(self.next_cost, budget))
+    }
+}
+
+pub(crate) fn seconds_to_midnight(wall: Millis) -> f64 {
+    (DAY - wall % DAY) as f64 / SECOND as f64
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Pacer {
+    first: Option<Millis>,
+    latest: Millis,
+    decayed: Demand,
+    /// A factor that holds for many records lets them share one verdict in memory.
+    held: Option<Held>,
+    pub peers: Peers,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Held {
+    pace: Pace,
+    at: Millis,
+    decayed: Demand,
+    exhausted: bool,
+}
+
+impl Pacer {
+    pub fn add(&mut self, demand: Demand, now: Millis) {
+        self.first.get_or_insert(now);
+        self.decayed = self.decayed_at(now).plus(demand);
+        self.latest = now;
+    }
+
+    fn decayed_at(&self, now: Millis) -> Demand {
+        match now.saturating_sub(self.latest) {
+            0 => self.decayed,
+            gap => self.decayed.times((-(gap as f64) / SECOND as f64 / DECAY_SECONDS).exp()),
+        }
+    }
+
+    /// This process's demand a second, corrected for how briefly it has been watching.
+    pub fn own_demand(&self, now: Millis) -> Demand {
+        let watched = (now.saturating_sub(self.first.unwrap_or(now)) as f64 / SECOND as f64).max(LEAST_SECONDS);
+        self.decayed_at(now).times(1.0 / (DECAY_SECONDS * (1.0 - (-watched / DECAY_SECONDS).exp())))
+    }
+
+    /// The factor in force.
+    pub fn pace(&mut self, standing: &Standing, now: Millis) -> Pace {
+        let exhausted = standing.is_exhausted();
+        if let Some(shared) = self.peers.pace.filter(|_| !exhausted) {
+            return shared;
+        }
+        let fresh = |held: &Held| {
+            now < held.at + SECOND && held.exhausted == exhausted && !self.decayed.outgrows(held.decayed)
+        };
+        if let Some(held) = self.held.filter(fresh) {
+            return held.pace;
+        }
+        // With the budget gone, records should say `over_budget`, not that they were paced to nothing.
+        let limits = Limits { budget: standing.limits.budget.filter(|_| !exhausted), ..standing.limits };
+        let pace = self.work_out(&Standing { limits, ..*standing }, now);
+        self.held = Some(Held { pace, at: now, decayed: self.decayed, exhausted });
+        pace
+    }
+
+    pub fn work_out(&self, standing: &Standing, now: Millis) -> Pace {
+        let demand = self.own_demand(now).plus(self.peers.demand);
+        let for_budget = standing.limits.budget.map_or(Pace::FULL, |budget| {
+            let left = (budget - standing.spend.committed()).max(standing.next_cost);
+            Pace::fitting(left.0 as f64 / seconds_to_midnight(standing.wall), demand.nanos)
+        });
+        let for_throttle = standing.limits.throttle.map_or(Pace::FULL, |throttle| {
+            // Aim at λ a minute where λ + 3√λ is the throttle, so that chance seldom reaches it.
+            let root = ((9.0 + 4.0 * f64::from(throttle)).sqrt() - 3.0) / 2.0;
+            Pace::fitting(root * root / 60.0, demand.slots)
+        });
+        for_budget.min(for_throttle)
+    }
+}

@@ -1,0 +1,80 @@
+//! Mean scores, weighted so that they speak for all records and not only the chosen.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::recent::Recent;
+use crate::name::Name;
+use crate::time::{DAY, Millis};
+
+/// Pairs of app and metric; scores of any further pair are dropped.
+const MAX_SERIES: usize = 1000;
+const Z_95: f64 = 1.96;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Scores {
+    series: BTreeMap<(Name, Name), Series>,
+    /// Σ wy and Σ w of each recent conversation or record, by series number and cluster.
+    clusters: Recent<(u32, u64), (f64, f64)>,
+}
+
+/// With a = Σ wy and b = Σ w in each cluster, these sums give Σ (a − mean·b)² for any mean.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Series {
+    number: u32,
+    count: u64,
+    a: f64,
+    b: f64,
+    aa: f64,
+    ab: f64,
+    bb: f64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Estimate {
+    pub app: Name,
+    pub metric: Name,
+    pub count: u64,
+    pub mean: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Scores {
+    pub fn add(&mut self, key: (Name, Name), value: f64, weight: f64, cluster: u64, now: Millis) {
+        let known = self.series.len();
+        if known >= MAX_SERIES && !self.series.contains_key(&key) {
+            return;
+        }
+        let series = self.series.entry(key).or_insert_with(|| Series { number: known as u32, ..Series::default() });
+        let (old_a, old_b) = self.clusters.get(&(series.number, cluster)).copied().unwrap_or_default();
+        let (a, b) = (old_a + weight * value, old_b + weight);
+        self.clusters.insert((series.number, cluster), (a, b), now);
+        series.count += 1;
+        series.a += weight * value;
+        series.b += weight;
+        series.aa += a * a - old_a * old_a;
+        series.ab += a * b - old_a * old_b;
+        series.bb += b * b - old_b * old_b;
+    }
+
+    pub fn trim(&mut self, now: Millis, capacity: usize) {
+        self.clusters.trim(now, DAY, capacity);
+    }
+
+    pub fn len(&self) -> usize {
+        self.clusters.len()
+    }
+
+    pub fn estimates(&self) -> Vec<Estimate> {
+        let estimate = |((app, metric), series): (&(Name, Name), &Series)| {
+            let mean = series.a / series.b;
+            let squares = (series.aa - 2.0 * mean * series.ab + mean * mean * series.bb).max(0.0);
+            let margin = Z_95 * squares.sqrt() / series.b;
+            let (app, metric) = (app.clone(), metric.clone());
+            Estimate { app, metric, count: series.count, mean, low: mean - margin, high: mean + margin }
+        };
+        self.series.iter().map(estimate).collect()
+    }
+}

@@ -1,0 +1,100 @@
+//! What one scope, an app or the whole service, has used of its limits.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use super::config::Limits;
+use super::money::Money;
+use super::verdict::Cause;
+use crate::time::{MINUTE, Millis};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Spend {
+    pub spent: Money,
+    pub reserved: Money,
+}
+
+impl Spend {
+    pub fn committed(self) -> Money {
+        self.spent + self.reserved
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self { spent: self.spent + other.spent, reserved: self.reserved + other.reserved }
+    }
+
+    pub fn has_room(self, needed: Money, budget: Money) -> bool {
+        self.spent < budget && self.committed() + needed <= budget
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub spend: Spend,
+    /// When each slot of the throttle was taken.
+    slots: VecDeque<Millis>,
+    pub price: Price,
+}
+
+impl Tally {
+    /// A slot exactly a minute old still counts.
+    pub fn slots_in_use(&self, now: Millis) -> usize {
+        self.slots.len() - self.slots.partition_point(|taken| taken + MINUTE < now)
+    }
+
+    pub fn take_slot(&mut self, now: Millis) {
+        self.slots.drain(..self.slots.len() - self.slots_in_use(now));
+        self.slots.push_back(now);
+    }
+
+    pub fn throttle_refusal(&self, limits: Limits, of_app: bool, now: Millis) -> Option<Cause> {
+        let limit = limits.throttle?;
+        (self.slots_in_use(now) >= limit as usize).then_some(Cause::Throttle { of_app, limit })
+    }
+
+    pub fn budget_refusal(&self, limits: Limits, of_app: bool, needed: Money) -> Option<Cause> {
+        let (limit, Spend { spent, reserved }) = (limits.budget?, self.spend);
+        (!self.spend.has_room(needed, limit)).then_some(Cause::Budget { of_app, spent, reserved, needed, limit })
+    }
+}
+
+/// The cost of one record, learned from records whose reports are complete.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Price {
+    mean: f64,
+    samples: u32,
+}
+
+impl Price {
+    /// The mean follows about this many records, so it tracks a change of price within the hour.
+    const MEMORY: u32 = 50;
+    /// With fewer samples, one wild report may be most of the mean.
+    const TRUSTED: u32 = 5;
+    const CLIP: f64 = 10.0;
+
+    pub fn learned(self) -> Option<Money> {
+        (self.samples > 0).then(|| Money(self.mean.round() as u64))
+    }
+
+    pub fn is_trusted(self) -> bool {
+        self.samples >= Self::TRUSTED
+    }
+
+    pub fn learn(&mut self, cost: Money, current: Option<Money>) {
+        let sample = (cost.0 as f64).min(current.map_or(f64::INFINITY, |current| current.0 as f64 * Self::CLIP));
+        // Nothing could clip the first sample, so a far lower second one replaces it.
+        if self.samples == 1 && sample * Self::CLIP < self.mean {
+            self.samples = 0;
+        }
+        self.samples = (self.samples + 1).min(Self::MEMORY);
+        self.mean += (sample - self.mean) / f64::from(self.samples);
+    }
+
+    /// A price above the budget would stop every record, and with them all learning.
+    pub fn forget_if_doubtful(&mut self, budget: Option<Money>) {
+        if !self.is_trusted() || budget.is_some_and(|budget| self.mean > budget.0 as f64) {
+            *self = Self::default();
+        }
+    }
+}
