@@ -1,7 +1,7 @@
 //! Where a span came from: its resource, its scope, and the headers kept with it.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -16,6 +16,7 @@ static HELD_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static RECENT: RefCell<HashSet<Origin, foldhash::fast::RandomState>> = RefCell::default();
+    static TABLE: RefCell<OriginTable> = RefCell::default();
 }
 
 /// Names and values of forwarded headers.
@@ -23,7 +24,7 @@ pub type Forwarded = Arc<Vec<(String, Vec<u8>)>>;
 
 /// It has no `Debug`: headers hold secrets.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(from = "Parts", into = "Parts")]
+#[serde(try_from = "Stored", into = "Stored")]
 pub struct Origin(Arc<Counted>);
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -52,8 +53,8 @@ impl Origin {
         HELD_BYTES.load(Relaxed)
     }
 
-    pub fn without_scope(&self) -> Self {
-        Parts { scope: Bytes::new(), ..self.0.0.clone() }.into()
+    pub fn with_scope(&self, scope: Bytes) -> Self {
+        Parts { scope, ..self.0.0.clone() }.into()
     }
 }
 
@@ -78,12 +79,6 @@ impl From<Parts> for Origin {
     }
 }
 
-impl From<Origin> for Parts {
-    fn from(origin: Origin) -> Self {
-        origin.0.0.clone()
-    }
-}
-
 impl std::ops::Deref for Origin {
     type Target = Parts;
     fn deref(&self) -> &Parts {
@@ -94,5 +89,52 @@ impl std::ops::Deref for Origin {
 impl Drop for Counted {
     fn drop(&mut self) {
         HELD_BYTES.fetch_sub(self.0.size(), Relaxed);
+    }
+}
+
+/// Lets a run of serialized values spell out each origin once. Serde passes no context, hence the thread-local.
+#[derive(Default)]
+pub struct OriginTable {
+    origins: Vec<Origin>,
+    places: HashMap<usize, u32, foldhash::fast::RandomState>,
+}
+
+impl OriginTable {
+    pub fn during<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        TABLE.with_borrow_mut(|table| std::mem::swap(table, self));
+        let result = work();
+        TABLE.with_borrow_mut(|table| std::mem::swap(table, self));
+        result
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+enum Stored {
+    New(Parts),
+    Again(u32),
+}
+
+impl From<Origin> for Stored {
+    fn from(origin: Origin) -> Self {
+        TABLE.with_borrow_mut(|table| {
+            let next = table.origins.len() as u32;
+            let place = *table.places.entry(Arc::as_ptr(&origin.0).addr()).or_insert(next);
+            if place != next {
+                return Self::Again(place);
+            }
+            table.origins.push(origin.clone());
+            Self::New(origin.0.0.clone())
+        })
+    }
+}
+
+impl TryFrom<Stored> for Origin {
+    type Error = &'static str;
+
+    fn try_from(stored: Stored) -> Result<Self, Self::Error> {
+        TABLE.with_borrow_mut(|table| match stored {
+            Stored::New(parts) => Ok(table.origins.push_mut(parts.into()).clone()),
+            Stored::Again(place) => table.origins.get(place as usize).cloned().ok_or("unknown origin"),
+        })
     }
 }

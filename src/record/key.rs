@@ -1,0 +1,38 @@
+//! What tells one record from another.
+
+use std::hash::BuildHasher;
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::otlp::origin::Forwarded;
+use crate::sampling::account::RecordId;
+use crate::sampling::draw::digest;
+
+/// Senders choose their ids, so tables hash them with a seed that senders do not know.
+static HASHER: LazyLock<foldhash::fast::RandomState> = LazyLock::new(Default::default);
+
+/// Keys are hashed on the id alone: a cost report or a question names a record, but not its tenant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Key {
+    pub id: RecordId,
+    /// Stands for the values of the forwarded headers; 0 for none.
+    pub tenant: u32,
+}
+
+impl Key {
+    pub fn tenant_of(headers: &Forwarded) -> u32 {
+        let parts: Vec<&[u8]> =
+            headers.iter().flat_map(|(name, value)| [name.as_bytes(), b":", value, b"\n"]).collect();
+        if parts.is_empty() { 0 } else { u32::from_be_bytes(digest(&parts)) }
+    }
+
+    pub fn hash(id: RecordId) -> u64 {
+        HASHER.hash_one(u128::from_le_bytes(id.0))
+    }
+
+    /// Uses bits that the tables inside a shard do not.
+    pub fn shard(id: RecordId, shards: usize) -> usize {
+        (Self::hash(id) >> 32) as usize & (shards - 1)
+    }
+}

@@ -1,0 +1,62 @@
+//! The settings that grouping follows, prepared once for each configuration.
+
+use std::sync::Arc;
+
+use crate::config::{Records, Settings};
+use crate::export::route::Routes;
+use crate::otlp::keys::{APP_NAME, Keys};
+use crate::sampling::SamplingConfig;
+use crate::time::{self, Millis};
+
+/// Records opened more reloads ago than this are bound only by their ceiling.
+const GENERATIONS_KEPT: usize = 16;
+
+pub struct Policy {
+    pub records: Records,
+    pub sampling: Arc<SamplingConfig>,
+    pub keys: Keys,
+    pub routes: Routes,
+    /// The highest rate that a record of an unknown app could get.
+    pub ceiling: f64,
+    /// Whether a stated app name is also the record's app.
+    pub stated_name_is_app: bool,
+    /// With a ledger, how long a record may wait for it.
+    pub patience: Option<Millis>,
+    /// Counts reloads from 1. Records read from storage have 0.
+    pub generation: u16,
+    earlier: Vec<(u16, Arc<SamplingConfig>)>,
+}
+
+impl Policy {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            records: settings.records.clone(),
+            sampling: Arc::new(settings.sampling.clone()),
+            keys: Keys::new(&settings.records, &settings.sampling),
+            routes: Routes::new(&settings.exporters),
+            ceiling: settings.sampling.ceiling(),
+            stated_name_is_app: settings.records.app_attributes.first().is_some_and(|key| key == APP_NAME),
+            patience: settings.ledger.as_ref().map(|ledger| time::millis(ledger.patience)),
+            generation: 1,
+            earlier: Vec::new(),
+        }
+    }
+
+    pub fn reloaded(&self, settings: &Settings) -> Self {
+        let earlier = [(self.generation, self.sampling.clone())].into_iter().chain(self.earlier.iter().cloned());
+        Self {
+            generation: self.generation.checked_add(1).unwrap_or(1),
+            earlier: earlier.take(GENERATIONS_KEPT).collect(),
+            ..Self::new(settings)
+        }
+    }
+
+    /// The sampling settings of an earlier generation.
+    pub fn superseded(&self, generation: u16) -> Option<&SamplingConfig> {
+        self.earlier.iter().find(|(known, _)| *known == generation).map(|(_, sampling)| &**sampling)
+    }
+
+    pub fn in_fleet(&self) -> bool {
+        self.patience.is_some()
+    }
+}
