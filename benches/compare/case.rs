@@ -52,7 +52,7 @@ impl Case {
         self.compression == Compression::Gzip
     }
 
-    /// Spans a second that cost the Collector about half a core.
+    /// Spans a second that cost the Collector about a core or less.
     pub fn fixed_rate(self) -> f64 {
         let uncompressed = match self.workload {
             Workload::Llm | Workload::Errors => 25_000.0,
