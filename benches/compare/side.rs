@@ -117,6 +117,8 @@ async fn start_collector(program: &Path, load: &Load, sink: SocketAddr) -> Resul
         policies.push(json!({"name": "errors", "type": "status_code", "status_code": {"status_codes": ["ERROR"]}}));
     }
     let (exporter, destination) = exporter(case, sink);
+    // Keeps requests under gRPC's usual 4 MiB, as evalsieve does.
+    let batch = traffic.spans_per_request();
     let prometheus = json!({"host": metrics.ip(), "port": metrics.port()});
     let config = json!({
         "receivers": receivers(case, receiver),
@@ -129,8 +131,7 @@ async fn start_collector(program: &Path, load: &Load, sink: SocketAddr) -> Resul
                 "expected_new_traces_per_sec": traces_a_second,
                 "policies": policies,
             },
-            // Keeps requests under gRPC's usual 4 MiB, as evalsieve does.
-            "batch": {"send_batch_size": traffic.spans_per_request(), "send_batch_max_size": traffic.spans_per_request()},
+            "batch": {"send_batch_size": batch, "send_batch_max_size": batch},
         },
         "exporters": {exporter: destination},
         "service": {
