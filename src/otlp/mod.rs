@@ -1,4 +1,11 @@
 //! The OTLP wire format.
 
+pub mod attributes;
 pub mod json;
+pub mod keys;
+pub mod origin;
+pub mod scan;
+pub mod shape;
 pub mod stored;
+pub mod wire;
+pub mod write;

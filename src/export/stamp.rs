@@ -1,0 +1,139 @@
+//! The two things that evalsieve writes itself: the stamp and the decision span.
+
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use prost::encoding::{fixed64, int32};
+
+use crate::otlp::keys::{APP_ID, APP_NAME, APP_VERSION, RECORD_ID, SPAN_TYPE};
+use crate::otlp::scan::TraceId;
+use crate::otlp::wire::{self, Value, delimited_len, put_bytes, put_header};
+use crate::otlp::write::Piece;
+use crate::record::fate::Fate;
+use crate::record::open::{Stated, Top};
+use crate::sampling::account::RecordId;
+use crate::sampling::draw::digest;
+use crate::sampling::verdict::Verdict;
+
+pub const REASON: &str = "ai.observability.eval_decision.eval_decision_reason";
+const PREFIX: &str = "ai.observability.eval_decision.";
+/// These follow the prefix.
+const DECISION_KEYS: [&str; 3] = ["sample_rate", "eval_decision_reason", "sampled"];
+const OWN_KEYS: [&str; 4] = ["evalsieve.closed_by", "evalsieve.rule", "evalsieve.configured_rate", "evalsieve.detail"];
+
+const ATTRIBUTES: u32 = 9;
+const KIND_INTERNAL: i32 = 1;
+
+static SCOPE: LazyLock<Bytes> = LazyLock::new(|| {
+    let (mut scope, mut fields) = (Vec::new(), Vec::new());
+    put_bytes(&mut scope, 1, b"evalsieve");
+    put_bytes(&mut scope, 2, env!("CARGO_PKG_VERSION").as_bytes());
+    put_bytes(&mut fields, 1, &scope);
+    fields.into()
+});
+
+#[derive(Clone, Copy)]
+enum Scalar<'a> {
+    Text(&'a str),
+    Double(f64),
+    Bool(bool),
+}
+
+fn put_attribute(out: &mut Vec<u8>, prefix: &str, key: &str, value: Scalar<'_>) {
+    let value_len = match value {
+        Scalar::Text(text) => delimited_len(text.len()),
+        Scalar::Double(_) => 9,
+        Scalar::Bool(_) => 2,
+    };
+    put_header(out, ATTRIBUTES, delimited_len(prefix.len() + key.len()) + delimited_len(value_len));
+    put_header(out, 1, prefix.len() + key.len());
+    out.extend_from_slice(prefix.as_bytes());
+    out.extend_from_slice(key.as_bytes());
+    put_header(out, 2, value_len);
+    match value {
+        Scalar::Text(text) => put_bytes(out, 1, text.as_bytes()),
+        Scalar::Double(double) => prost::encoding::double::encode(4, &double, out),
+        Scalar::Bool(flag) => prost::encoding::bool::encode(2, &flag, out),
+    }
+}
+
+/// One decision's attributes, encoded as fields of a span.
+pub struct Stamp<'a> {
+    fields: Vec<u8>,
+    extra_prefix: Option<&'a str>,
+}
+
+impl<'a> Stamp<'a> {
+    pub fn new(fate: &Fate, verdict: &Verdict, extra_prefix: Option<&'a str>) -> Self {
+        let mut fields = Vec::with_capacity(512);
+        let decision =
+            [Scalar::Double(verdict.rate), Scalar::Text(verdict.reason.as_str()), Scalar::Bool(verdict.is_chosen())];
+        for prefix in [PREFIX].into_iter().chain(extra_prefix) {
+            for (key, value) in DECISION_KEYS.into_iter().zip(decision) {
+                put_attribute(&mut fields, prefix, key, value);
+            }
+        }
+        let own = [
+            fate.closed_by().map(|closed_by| Scalar::Text(closed_by.as_str())),
+            verdict.rule.as_deref().map(Scalar::Text),
+            verdict.configured_rate.map(Scalar::Double),
+            verdict.detail().map(Scalar::Text),
+        ];
+        for (key, value) in OWN_KEYS.into_iter().zip(own) {
+            value.into_iter().for_each(|value| put_attribute(&mut fields, "", key, value));
+        }
+        Self { fields, extra_prefix }
+    }
+
+    fn replaces(&self, key: &[u8]) -> bool {
+        let among = |keys: &[&str], key: &[u8]| keys.iter().any(|known| known.as_bytes() == key);
+        let mut rests = [PREFIX].into_iter().chain(self.extra_prefix).filter_map(|prefix| key.strip_prefix(prefix.as_bytes()));
+        among(&OWN_KEYS, key) || rests.any(|rest| among(&DECISION_KEYS, rest))
+    }
+
+    /// A copy of the span with this stamp in place of any earlier one.
+    pub fn on(&self, piece: &Piece) -> Piece {
+        let mut span = Vec::with_capacity(piece.span.len() + self.fields.len());
+        for (field, value, raw) in wire::fields(&piece.span) {
+            match (field, value) {
+                (ATTRIBUTES, Value::Bytes(pair)) if wire::children(pair, 1).last().is_some_and(|key| self.replaces(key)) => {}
+                _ => span.extend_from_slice(raw),
+            }
+        }
+        span.extend_from_slice(&self.fields);
+        Piece { origin: piece.origin.clone(), span: span.into() }
+    }
+}
+
+pub struct DecisionSpan<'a> {
+    pub record: RecordId,
+    pub stated: Option<&'a Stated>,
+    pub trace: TraceId,
+    pub root: &'a Top,
+}
+
+impl DecisionSpan<'_> {
+    pub fn write(&self, app: Option<&str>, stamp: &Stamp<'_>) -> Piece {
+        let mut span = Vec::with_capacity(512 + stamp.fields.len());
+        put_bytes(&mut span, 1, &self.trace);
+        put_bytes(&mut span, 2, &digest::<8>(&[b"eval_decision", &self.record.0]));
+        put_bytes(&mut span, 4, &self.root.id);
+        put_bytes(&mut span, 5, b"eval_decision");
+        int32::encode(6, &KIND_INTERNAL, &mut span);
+        fixed64::encode(7, &self.root.end, &mut span);
+        fixed64::encode(8, &self.root.end, &mut span);
+        let id = self.stated.map_or_else(|| hex::encode(self.record.0), |stated| stated.id.to_string());
+        let attributes = [
+            (SPAN_TYPE, Some("eval_decision")),
+            (RECORD_ID, Some(&id)),
+            (APP_NAME, app),
+            (APP_VERSION, self.stated.and_then(|stated| stated.app_version.as_deref())),
+            (APP_ID, self.stated.and_then(|stated| stated.app_id.as_deref())),
+        ];
+        for (key, text) in attributes {
+            text.into_iter().for_each(|text| put_attribute(&mut span, "", key, Scalar::Text(text)));
+        }
+        span.extend_from_slice(&stamp.fields);
+        Piece { origin: self.root.origin.with_scope(SCOPE.clone()), span: Bytes::copy_from_slice(&span) }
+    }
+}

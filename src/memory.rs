@@ -1,0 +1,92 @@
+//! How the memory limit is shared out, and the part of it that requests in flight hold.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::config::{MIB, Settings};
+
+/// The program's code, its threads and the allocator's idle pages.
+const BASELINE: usize = 14 * MIB;
+/// A journal grows to three times what is held, and a checkpoint is written beside it.
+const DISK_PER_HELD_BYTE: u64 = 5;
+
+/// What the allocator takes for this many bytes, on average.
+pub fn allocated(length: usize) -> usize {
+    if length == 0 { 0 } else { length + length / 8 + 8 }
+}
+
+/// All in bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Shares {
+    pub limit: usize,
+    /// For all that is counted, requests in flight included.
+    pub usable: usize,
+    /// For what stays after a request is answered.
+    pub capacity: usize,
+    /// The most that one request may add to that.
+    pub largest_request: usize,
+    /// For remembered decisions, and as much again for the budget's accounts.
+    pub remembered: usize,
+}
+
+impl Shares {
+    pub fn of(settings: &Settings) -> Self {
+        let limit = settings.memory_limit;
+        let usable = (limit / 10 * 9).saturating_sub(BASELINE).max(limit / 2);
+        let in_memory = usable / 5 * 4;
+        let disk = |part| settings.storage.as_ref().map_or(usize::MAX, |storage| (storage.max_size / part) as usize);
+        let capacity = in_memory.min(disk(DISK_PER_HELD_BYTE));
+        let largest_request = (usable / 2).min(disk(3));
+        Self { limit, usable, capacity, largest_request, remembered: (limit / 10).min(capacity / 6) }
+    }
+
+    /// Past this, an exporter with `when_full: throttle` has a backlog.
+    pub fn backlog(&self) -> usize {
+        self.capacity / 4
+    }
+
+    /// Every batch in flight is also held encoded, and perhaps compressed.
+    pub fn batch(&self) -> usize {
+        self.usable / 64
+    }
+}
+
+/// A total that leases add to.
+#[derive(Debug, Clone, Default)]
+pub struct Meter(Arc<AtomicUsize>);
+
+impl Meter {
+    pub fn total(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    pub fn lease(&self, bytes: usize) -> Lease {
+        let mut lease = Lease { meter: self.clone(), bytes: 0 };
+        lease.grow(bytes);
+        lease
+    }
+}
+
+/// Bytes that count until this is dropped.
+#[derive(Debug)]
+pub struct Lease {
+    meter: Meter,
+    bytes: usize,
+}
+
+impl Lease {
+    pub fn grow(&mut self, bytes: usize) {
+        self.meter.0.fetch_add(bytes, Relaxed);
+        self.bytes += bytes;
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.meter.0.fetch_sub(self.bytes, Relaxed);
+    }
+}
