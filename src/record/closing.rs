@@ -54,7 +54,8 @@ impl Shard {
             let (deadline, closed_by) = head.closes(policy);
             let give_up = deadline + policy.patience.unwrap_or(0);
             // Without the other replicas' facts, a rule that would choose the record might not be seen to match.
-            if !ledger_is_current && now < give_up && head.may_be_chosen() && closed_by != ClosedBy::MaxSize {
+            let needs_ledger = || head.may_be_chosen() && (head.app.is_none() || policy.sampling.app_rate(head.app.as_deref()).is_some());
+            if !ledger_is_current && now < give_up && needs_ledger() && closed_by != ClosedBy::MaxSize {
                 self.open.set_deadline(place, give_up.min(now + SECOND / 2));
             } else {
                 closed.extend(self.close(place, closed_by, policy, now, out));
@@ -66,15 +67,20 @@ impl Shard {
     /// Closes a record before it is due.
     pub fn close_early(&mut self, key: Key, closed_by: ClosedBy, policy: &Policy, now: Millis, out: &mut Output) -> Option<Closed> {
         let place = self.open.find(key).filter(|place| !self.open[*place].head.claimed)?;
+        if self.open[place].head.defers() && self.open[place].spans.held().is_empty() {
+            // Another replica will decide, and nothing here waits for that.
+            self.dissolve(place, out);
+            return None;
+        }
         self.open.set_deadline(place, NEVER);
         self.close(place, closed_by, policy, now, out)
     }
 
-    /// Each record that could be closed early: its key, app, opening time and memory, and whether
-    /// another replica is to decide it.
+    /// Each record that could be closed early: its key, app, opening time and memory, and whether its
+    /// spans wait for another replica to decide.
     pub fn census(&self) -> impl Iterator<Item = (Key, Option<&Name>, Millis, usize, bool)> {
         let waiting = self.open.iter().filter(|(_, open)| !open.head.claimed);
-        waiting.map(|(_, open)| (open.head.key, open.head.app(), open.head.opened, open.bytes(), open.head.defers()))
+        waiting.map(|(_, open)| (open.head.key, open.head.app(), open.head.opened, open.bytes(), open.head.defers() && !open.spans.held().is_empty()))
     }
 
     fn close(&mut self, place: Place, closed_by: ClosedBy, policy: &Policy, now: Millis, out: &mut Output) -> Option<Closed> {
@@ -125,6 +131,11 @@ impl Shard {
         }
     }
 
+    /// When its root ended, in nanoseconds.
+    pub fn ended(&self, closed: Closed) -> u64 {
+        self.open[closed.place].head.top().map_or(0, |top| top.end)
+    }
+
     /// Whether another replica may have chosen the record on facts that never reached this one.
     pub fn may_be_chosen_elsewhere(&self, closed: Closed) -> bool {
         let head = &self.open[closed.place].head;
@@ -133,10 +144,10 @@ impl Shard {
 
     pub fn decide(&mut self, closed: Closed, verdict: Verdict, policy: &Policy, now: Millis, out: &mut Output) {
         let head = &self.open[closed.place].head;
-        let (id, ended) = (head.key.id, head.top().map_or(0, |top| top.end));
+        let id = head.key.id;
         let outcome = Outcome::Decided { verdict, closed_by: Some(closed.closed_by), ours: true };
         let (memo, stated_id) = self.finish(closed.place, Fate { app: head.app().cloned(), outcome }, policy, now, out);
-        out.decisions.push(Decision { id, stated_id, fate: memo.fate, ended });
+        out.decisions.push(Decision { id, stated_id, fate: memo.fate });
     }
 
     /// Leaves a closed record to wait for the ledger. Spans that come meanwhile still join it.
@@ -167,7 +178,7 @@ impl Shard {
             (Settlement::Ours(verdict), Some(id), _) => {
                 let fate = Fate { app: claim.memo.fate.app.clone(), outcome: Outcome::Decided { verdict, closed_by: None, ours: true } };
                 let memo = self.new_memo(key, claim.memo.draw, NO_PARENT, fate, now);
-                out.decisions.push(Decision { id: key.id, stated_id: Some(id), fate: memo.fate.clone(), ended: 0 });
+                out.decisions.push(Decision { id: key.id, stated_id: Some(id), fate: memo.fate.clone() });
                 self.bind_to_answer(&memo, policy, out);
                 self.announce(memo, policy, out);
             }

@@ -132,7 +132,7 @@ fn judged_record(stated: &Stated<'_>) -> Option<RecordId> {
 }
 
 /// The spans are of one trace.
-fn read_reports(spans: &[&Span<'_>], out: &mut Output) {
+pub fn read_reports(spans: &[&Span<'_>], out: &mut Output) {
     let stating = || spans.iter().filter_map(|span| Some((*span, span.attributes.stated.as_deref()?)));
     // A judge's own call may name neither its record nor its evaluation, though its root does.
     let root = stating().find(|(span, _)| span.attributes.span_type == SpanType::EvalRoot).map(|(_, stated)| stated);

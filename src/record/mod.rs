@@ -18,7 +18,7 @@ pub mod spans;
 mod table;
 
 pub use closing::{Claim, Closed, Settlement};
-pub use evaluation::BadReport;
+pub use evaluation::read_reports;
 pub use intake::Arrival;
 pub use key::Key;
 pub use output::{Decision, Filed, Output};

@@ -41,8 +41,6 @@ pub struct Decision {
     /// The id as its spans or its caller gave it; `None` for a trace.
     pub stated_id: Option<Box<str>>,
     pub fate: Arc<Fate>,
-    /// When its root ended, in nanoseconds; 0 if it has no spans.
-    pub ended: u64,
 }
 
 impl Decision {

@@ -35,6 +35,8 @@ pub(crate) enum Change {
     /// `ours` is false where another replica keeps the money.
     Report { report: Report, subject: Subject, ours: bool },
     Conversation { id: u64, state: Conversation },
+    /// A record passed sampling, and was chosen unless a limit `cut` it.
+    Sampled { scope: Name, weight: f64, cut: bool },
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -96,7 +98,7 @@ impl Book {
         self.apps.retain(|_, tally| tally.spend != Spend::default() || tally.slots_in_use(now) > 0);
         let apps = self.apps.iter_mut().map(|(app, tally)| (tally, config.app_limits(app).and_then(|own| own.budget)));
         for (tally, own_budget) in apps.chain([(&mut self.overall, None)]) {
-            tally.spend = Spend::default();
+            (tally.spend, tally.sampled_weight, tally.cut_weight) = Default::default();
             tally.price.forget_if_doubtful(own_budget.or(config.limits.budget));
         }
     }
@@ -157,6 +159,11 @@ impl Book {
             }
             Change::Report { report, subject, ours } => self.take_report(report, subject, ours, config),
             Change::Conversation { id, state } => self.conversations.insert(id, state, now),
+            Change::Sampled { scope, weight, cut } => {
+                let tally = self.apps.entry(scope).or_default();
+                tally.sampled_weight += weight;
+                tally.cut_weight += if cut { weight } else { 0.0 };
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use super::money::Money;
 use super::pacing::{Class, Demand, Pace, Pacer, Peers, seconds_to_midnight};
 use super::tally::Spend;
 use crate::name::Name;
-use crate::time::Day;
+use crate::time::{self, Day, Millis};
 
 /// One scope today, across the fleet if there is one.
 #[derive(Debug, Clone, PartialEq)]
@@ -27,7 +27,6 @@ pub(crate) struct Share {
     pub scope: Option<Name>,
     pub limits: Limits,
     pub spend: Spend,
-    pub slots: usize,
     pub demand: Demand,
     /// Its proposal for the fleet's factor.
     pub pace: Pace,
@@ -78,7 +77,6 @@ impl Gate {
                 scope: scope.cloned(),
                 limits: self.limits(scope),
                 spend: tally.spend,
-                slots: tally.slots_in_use(now),
                 demand: self.pacer(scope).map(|pacer| pacer.own_demand(now)).unwrap_or_default(),
                 pace: self.proposed_pace(scope),
             })
@@ -86,8 +84,10 @@ impl Gate {
     }
 
     /// From now on the day follows a clock that is this many milliseconds ahead of ours.
-    pub fn follow_clock(&mut self, skew: i64) {
+    pub fn follow_clock(&mut self, skew: i64, wall: Millis) {
         self.skew = skew;
+        // Our own clock may have passed a midnight that the ledger's has not.
+        self.book.day = self.book.day.min(time::day_of(wall.saturating_add_signed(skew)));
     }
 
     pub fn set_peers(&mut self, scope: Option<Name>, day: Day, peers: Peers) {

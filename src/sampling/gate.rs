@@ -148,6 +148,7 @@ impl Gate {
         } else if candidate.draw >= rate {
             Sampled::Decided(verdict.skipped_for(Cause::Paced))
         } else if turn.admitted == Some(false) {
+            self.change(Change::Sampled { scope, weight: 1.0 / rate, cut: true });
             Sampled::Decided(verdict.skipped_for(Cause::ConversationThrottled))
         } else {
             Sampled::Passed(Ticket {
@@ -234,6 +235,7 @@ impl Gate {
             self.change(Change::Conversation { id, state: Conversation { admitted: passed_throttle, ..state } });
         }
         let verdict = Verdict { day: self.book.day, ..ticket.verdict };
+        self.change(Change::Sampled { scope: ticket.scope.clone(), weight: 1.0 / verdict.rate, cut: refusal.is_some() });
         if let Some(cause) = refusal {
             return verdict.skipped_for(cause);
         }

@@ -35,9 +35,17 @@ pub(crate) struct Tally {
     /// When each slot of the throttle was taken.
     slots: VecDeque<Millis>,
     pub price: Price,
+    /// Today's weight of the records that passed sampling, and of those among them that a limit then cut.
+    pub sampled_weight: f64,
+    pub cut_weight: f64,
 }
 
 impl Tally {
+    /// The share of the traffic that the chosen records stand for.
+    pub fn coverage(&self) -> f64 {
+        if self.cut_weight > 0.0 { 1.0 - self.cut_weight / self.sampled_weight } else { 1.0 }
+    }
+
     /// A slot exactly a minute old still counts.
     pub fn slots_in_use(&self, now: Millis) -> usize {
         self.slots.len() - self.slots.partition_point(|taken| taken + MINUTE < now)

@@ -81,6 +81,11 @@ impl Verdict {
         self.reason.is_chosen()
     }
 
+    /// Whether its app is in scope.
+    pub fn needs_limits(&self) -> bool {
+        self.reason != EvalDecisionReason::NotConfigured
+    }
+
     /// The value of `evalsieve.detail`.
     pub fn detail(&self) -> Option<&'static str> {
         match self.cause? {

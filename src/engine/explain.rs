@@ -1,0 +1,184 @@
+//! Why a record was or was not evaluated, in figures and in plain words.
+
+use serde::Serialize;
+
+use super::Engine;
+use crate::record::Finding;
+use crate::record::fate::{ClosedBy, Memo, Outcome};
+use crate::sampling::EvalDecisionReason;
+use crate::sampling::account::RecordId;
+use crate::sampling::draw::draw;
+use crate::sampling::verdict::{Cause, Verdict};
+use crate::time::{Millis, SECOND};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Decided,
+    Open,
+    /// A trace that was seen, and is no record.
+    NotARecord,
+    #[default]
+    Unknown,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Explanation {
+    pub record_id: String,
+    pub state: State,
+    pub explanation: String,
+    pub app: Option<String>,
+    pub h: Option<f64>,
+    #[serde(flatten)]
+    pub stamp: Option<Stamp>,
+    #[serde(flatten)]
+    pub limit: Option<Limit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spans: Option<usize>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Stamp {
+    sample_rate: f64,
+    eval_decision_reason: EvalDecisionReason,
+    sampled: bool,
+    closed_by: Option<&'static str>,
+    rule: Option<String>,
+    configured_rate: Option<f64>,
+    detail: Option<&'static str>,
+    at_ms: Millis,
+}
+
+/// The limit that refused the record, as it stood then.
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Limit {
+    Throttle { per_app: bool, throttle: u32 },
+    Budget { per_app: bool, limit_usd: f64, spent_usd: f64, reserved_usd: f64, needed_usd: f64 },
+}
+
+impl Engine {
+    /// `app` only salts the draw of a record that is not known.
+    pub fn explain(&self, id: &str, app: Option<&str>, wall: Millis) -> Explanation {
+        let (policy, now) = (self.policy(), self.clock.lock().advance(wall));
+        let find = |id: RecordId| self.cells[self.shard_of(id)].state.lock().0.find(id, &policy);
+        // Some backends show trace ids in upper case.
+        let trace_id = Some(id.to_ascii_lowercase()).filter(|id| id.len() == 32 && hex::decode(id).is_ok());
+        let about = match find(RecordId::of(id)).or_else(|| find(RecordId::of(trace_id.as_ref()?))) {
+            Some(Finding::Remembered(memo)) => remembered(&memo),
+            Some(Finding::Open { spans, has_root, app, draw, closes: (deadline, _), claimed }) => {
+                let root = if has_root { "its root has arrived" } else { "no root yet" };
+                let next = match deadline.saturating_sub(now).div_ceil(SECOND) {
+                    _ if claimed => "waiting for the ledger".to_owned(),
+                    seconds => format!("due in {seconds} s unless more come"),
+                };
+                let count = if spans == 1 { "1 span".to_owned() } else { format!("{spans} spans") };
+                let here = if policy.in_fleet() { " at this replica" } else { "" };
+                Explanation {
+                    state: State::Open,
+                    explanation: format!("still open: {count}{here}, {root}; {next}"),
+                    app: app.as_deref().map(str::to_owned),
+                    h: Some(draw),
+                    spans: Some(spans),
+                    ..Explanation::default()
+                }
+            }
+            None => unknown(trace_id.as_deref().filter(|_| app.is_none()), id, app),
+        };
+        Explanation { record_id: id.to_owned(), ..about }
+    }
+}
+
+fn unknown(trace_id: Option<&str>, id: &str, app: Option<&str>) -> Explanation {
+    let h = draw(app.unwrap_or_default().as_bytes(), trace_id.unwrap_or(id).as_bytes());
+    let salt = match (trace_id, app) {
+        (None, None) => " with no app name (name the app for a record that states one)",
+        _ => "",
+    };
+    let explanation = format!(
+        "not known: it never arrived, or has been forgotten. It draws {}{salt}, so it is sampled at any rate above that",
+        figure(h, 0.0)
+    );
+    Explanation { explanation, app: app.map(str::to_owned), h: Some(h), ..Explanation::default() }
+}
+
+fn remembered(memo: &Memo) -> Explanation {
+    let app = memo.fate.app.as_deref().map(str::to_owned);
+    let why = match &memo.fate.outcome {
+        Outcome::Decided { verdict, closed_by, .. } => return Explanation { app, ..decided(memo, verdict, *closed_by) },
+        Outcome::Outside { .. } => "the trace is outside records.match, so it got no decision",
+        Outcome::Context { .. } => "the trace's spans state their own record ids; ask for one of those",
+        Outcome::Evaluation => "the trace is an evaluator's own, and a judge is never judged",
+    };
+    Explanation { state: State::NotARecord, explanation: format!("not a record: {why}"), app, ..Explanation::default() }
+}
+
+fn decided(memo: &Memo, verdict: &Verdict, closed_by: Option<ClosedBy>) -> Explanation {
+    let stamp = Stamp {
+        sample_rate: verdict.rate,
+        eval_decision_reason: verdict.reason,
+        sampled: verdict.is_chosen(),
+        closed_by: closed_by.map(ClosedBy::as_str),
+        rule: verdict.rule.as_deref().map(str::to_owned),
+        configured_rate: verdict.configured_rate,
+        detail: verdict.detail(),
+        at_ms: Millis::from(memo.at) * SECOND,
+    };
+    let limit = match verdict.cause {
+        Some(Cause::Throttle { of_app, limit }) => Some(Limit::Throttle { per_app: of_app, throttle: limit }),
+        Some(Cause::Budget { of_app, spent, reserved, needed, limit }) => Some(Limit::Budget {
+            per_app: of_app,
+            limit_usd: limit.usd(),
+            spent_usd: spent.usd(),
+            reserved_usd: reserved.usd(),
+            needed_usd: needed.usd(),
+        }),
+        _ => None,
+    };
+    let explanation = in_words(verdict, memo.draw);
+    Explanation { state: State::Decided, explanation, h: Some(memo.draw), stamp: Some(stamp), limit, ..Explanation::default() }
+}
+
+fn in_words(verdict: &Verdict, h: f64) -> String {
+    let origin = match verdict.configured_rate {
+        Some(configured) if configured > verdict.rate => format!(", paced from {}", figure(configured, verdict.rate)),
+        Some(configured) if configured < verdict.rate => {
+            format!(", raised from {} by an earlier turn", figure(configured, verdict.rate))
+        }
+        _ => String::new(),
+    };
+    let sampling = format!(
+        "{}drew {}, rate {} (rule {}{origin})",
+        if verdict.by_conversation { "its conversation " } else { "" },
+        figure(h, verdict.rate),
+        figure(verdict.rate, h),
+        verdict.rule.as_deref().unwrap_or("default"),
+    );
+    let whose = |of_app| if of_app { "the app's " } else { "" };
+    let limit = match verdict.cause {
+        None if verdict.reason == EvalDecisionReason::NotConfigured => {
+            return "evaluated outside every limit (not configured): its app is missing from sampling.sample_rate".into();
+        }
+        None if verdict.is_chosen() => return format!("evaluated: {sampling}"),
+        None | Some(Cause::Paced) => return format!("not sampled: {sampling}"),
+        Some(Cause::Throttle { of_app, limit }) => {
+            format!("throttled: the last minute had used {}throttle of {limit}", if of_app { "the app's " } else { "the " })
+        }
+        Some(Cause::ConversationThrottled) => "throttled: the throttle refused an earlier turn of its conversation".into(),
+        Some(Cause::ExporterBacklog) => "throttled: an exporter with when_full: throttle had a backlog".into(),
+        Some(Cause::LedgerUnavailable) => "throttled: the ledger did not answer within ledger.patience".into(),
+        Some(Cause::Budget { of_app, spent, reserved, needed, limit }) => {
+            let needed = if needed.0 > 0 { format!(", and it needed {needed}") } else { String::new() };
+            format!("over budget: {spent} spent and {reserved} reserved of {}{limit}{needed}", whose(of_app))
+        }
+    };
+    format!("{limit}; {sampling}")
+}
+
+/// Two decimals, or as many as show it to be neither zero, one nor `other`.
+fn figure(value: f64, other: f64) -> String {
+    let looks_like = |digits: usize, other: f64| value != other && format!("{value:.digits$}") == format!("{other:.digits$}");
+    let is_coarse = |digits: usize| value > 0.0 && value < 10_f64.powi(1 - digits as i32) && format!("{value:.digits$}").parse() != Ok(value);
+    let digits = (2..12).find(|digits| !is_coarse(*digits) && ![other, 1.0].iter().any(|other| looks_like(*digits, *other)));
+    format!("{value:.0$}", digits.unwrap_or(12))
+}

@@ -1,0 +1,339 @@
+//! The answer of `/v1/status`, from which the metrics, the page and `evalsieve status` are all made.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Count, Engine};
+use crate::export::queue::{Loss, Queue};
+use crate::name::Name;
+use crate::record::Decision;
+use crate::sampling::figures::Figures;
+use crate::sampling::gate::Gate;
+use crate::sampling::money::Money;
+use crate::sampling::{Counters, EvalDecisionReason};
+use crate::time::{self, Millis};
+
+pub type Reasons = BTreeMap<EvalDecisionReason, u64>;
+pub type Counts = BTreeMap<String, u64>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub now_ms: Millis,
+    pub started_ms: Millis,
+    pub warnings: Vec<String>,
+    pub decisions: Reasons,
+    pub records: Records,
+    pub spans: Spans,
+    pub budget: Budget,
+    pub scores: Vec<Score>,
+    pub apps: Vec<App>,
+    pub rules: Vec<Rule>,
+    pub exporters: Vec<Exporter>,
+    /// Requests of metrics and of logs, by what became of them.
+    pub signals: BTreeMap<String, Counts>,
+    pub memory: Memory,
+    pub storage: Option<Health>,
+    pub ledger: Option<Health>,
+    pub reloads: Counts,
+    pub recent: Vec<Decided>,
+    pub timeline: Vec<Period>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Records {
+    pub open: usize,
+    /// How far back a record is sure not to be decided again.
+    pub chosen_horizon_seconds: u32,
+    pub skipped_horizon_seconds: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Spans {
+    pub accepted: u64,
+    pub refused: u64,
+    pub lost: u64,
+    pub refused_by_reason: Counts,
+    /// Those refused unread are here, and their spans in no count.
+    pub refused_requests: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Budget {
+    pub day: String,
+    #[serde(flatten)]
+    pub limits: Limits,
+    pub unbudgeted_usd: f64,
+    pub unpriced_records: u64,
+    pub cost_reports: Counts,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Limits {
+    pub limit_usd: Option<f64>,
+    pub spent_usd: f64,
+    pub reserved_usd: f64,
+    pub forecast_usd: f64,
+    pub expected_cost_usd: Option<f64>,
+    pub throttle: Option<u32>,
+    pub pacing_factor: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Score {
+    pub app: String,
+    pub metric: String,
+    pub count: u64,
+    pub mean: f64,
+    pub low: f64,
+    pub high: f64,
+    /// The share of the app's traffic that the mean speaks for: less than 1 where a hard limit cut records.
+    pub coverage: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct App {
+    pub app: String,
+    pub decisions: Reasons,
+    #[serde(flatten)]
+    pub limits: Limits,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rule {
+    pub app: String,
+    /// `None` for the records that matched no rule.
+    pub rule: Option<String>,
+    pub decisions: Reasons,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Exporter {
+    pub name: String,
+    #[serde(flatten)]
+    pub health: Health,
+    pub backlog: bool,
+    pub queued_spans: u64,
+    pub queued_bytes: usize,
+    pub sent_spans: u64,
+    pub lost_spans: u64,
+    pub lost_by_reason: Counts,
+    pub lost_requests: u64,
+    pub failures: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Memory {
+    pub used_bytes: usize,
+    pub limit_bytes: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Health {
+    pub up: bool,
+    pub fault: Option<String>,
+}
+
+/// Also a line of `replay --decisions`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Decided {
+    pub record_id: String,
+    pub app: Option<String>,
+    pub at_ms: Millis,
+    pub sample_rate: f64,
+    pub eval_decision_reason: EvalDecisionReason,
+    pub sampled: bool,
+}
+
+/// One minute of today.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Period {
+    pub at_ms: Millis,
+    pub records: u64,
+    pub chosen: u64,
+    /// The mean of the rates applied; `None` with no records.
+    pub sample_rate: Option<f64>,
+    pub spent_usd: f64,
+    pub reserved_usd: f64,
+}
+
+impl Decided {
+    pub fn of(at_ms: Millis, decision: &Decision) -> Option<Self> {
+        let verdict = decision.fate.verdict()?;
+        Some(Self {
+            record_id: decision.record_id(),
+            app: decision.fate.app.as_deref().map(str::to_owned),
+            at_ms,
+            sample_rate: verdict.rate,
+            eval_decision_reason: verdict.reason,
+            sampled: verdict.is_chosen(),
+        })
+    }
+}
+
+impl From<Option<String>> for Health {
+    fn from(fault: Option<String>) -> Self {
+        Self { up: fault.is_none(), fault }
+    }
+}
+
+impl From<Figures> for Limits {
+    fn from(figures: Figures) -> Self {
+        Self {
+            limit_usd: figures.limits.budget.map(Money::usd),
+            spent_usd: figures.spend.spent.usd(),
+            reserved_usd: figures.spend.reserved.usd(),
+            forecast_usd: figures.forecast.usd(),
+            expected_cost_usd: figures.expected_cost.map(Money::usd),
+            throttle: figures.limits.throttle,
+            pacing_factor: figures.pacing,
+        }
+    }
+}
+
+impl From<&Queue> for Exporter {
+    fn from(queue: &Queue) -> Self {
+        let tally = queue.tally(|tally| tally.clone());
+        Self {
+            name: queue.name.clone(),
+            health: tally.fault.into(),
+            backlog: queue.has_backlog(),
+            queued_spans: tally.queued_spans,
+            queued_bytes: queue.bytes(),
+            sent_spans: tally.sent_spans,
+            lost_spans: tally.lost_spans.iter().sum(),
+            lost_by_reason: Loss::ALL.iter().map(|loss| loss.as_str().to_owned()).zip(tally.lost_spans).collect(),
+            lost_requests: tally.lost_requests,
+            failures: tally.failures,
+        }
+    }
+}
+
+pub fn reasons<'a>(counters: impl Iterator<Item = &'a Counters> + Clone) -> Reasons {
+    EvalDecisionReason::ALL.map(|reason| (reason, counters.clone().map(|each| each.get(reason)).sum())).into()
+}
+
+fn text(name: Option<&Name>) -> String {
+    name.map(|name| name.to_string()).unwrap_or_default()
+}
+
+impl Engine {
+    pub fn status(&self, wall: Millis) -> Status {
+        let counts = |named: &[(&str, Count)]| -> Counts {
+            named.iter().map(|(name, what)| ((*name).to_owned(), self.stats.get(*what))).collect()
+        };
+        let refused_by_reason = counts(&[
+            ("invalid", Count::SpansInvalid),
+            ("full", Count::SpansRefusedFull),
+            ("too_large", Count::SpansRefusedTooLarge),
+            ("storage", Count::SpansRefusedStorage),
+        ]);
+        let exporters: Vec<Exporter> = self.queues.iter().map(Exporter::from).collect();
+        let (records, in_fleet) = (self.records(wall), self.policy().in_fleet());
+        let gate = self.gate_at(wall);
+        let decided = self.stats.decided.lock();
+        let series: Vec<_> = decided.series.iter().collect();
+        let decisions = reasons(decided.series.values());
+        Status {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            now_ms: wall,
+            started_ms: self.stats.started,
+            warnings: warnings(&gate, &decisions),
+            decisions,
+            records,
+            spans: Spans {
+                accepted: self.stats.get(Count::SpansAccepted),
+                refused: refused_by_reason.values().sum(),
+                lost: exporters.iter().map(|exporter| exporter.lost_spans).sum(),
+                refused_by_reason,
+                refused_requests: self.stats.get(Count::RequestsRefused),
+            },
+            budget: Budget {
+                day: time::date(gate.book.day),
+                limits: gate.figures(None).into(),
+                unbudgeted_usd: (gate.book.unbudgeted + self.fleet.unbudgeted_elsewhere()).usd(),
+                unpriced_records: gate.book.unpriced,
+                cost_reports: counts(&[("counted", Count::CostCounted), ("repeated", Count::CostRepeated), ("invalid", Count::CostInvalid)]),
+            },
+            scores: scores(&gate),
+            apps: Vec::from_iter(series.chunk_by(|(a, _), (b, _)| a.0 == b.0).map(|of_app| {
+                let app = text(of_app[0].0.0.as_ref());
+                let limits = gate.figures(Some(&Name::new(&app))).into();
+                App { app, decisions: reasons(of_app.iter().map(|(_, counters)| *counters)), limits }
+            })),
+            rules: Vec::from_iter(series.iter().map(|((app, rule), counters)| Rule {
+                app: text(app.as_ref()),
+                rule: rule.as_deref().map(str::to_owned),
+                decisions: reasons([*counters].into_iter()),
+            })),
+            exporters,
+            signals: BTreeMap::from([
+                ("metrics".into(), counts(&[("passed", Count::MetricsPassed), ("dropped", Count::MetricsDropped)])),
+                ("logs".into(), counts(&[("passed", Count::LogsPassed), ("dropped", Count::LogsDropped)])),
+            ]),
+            memory: Memory { used_bytes: self.held() + self.in_flight.total(), limit_bytes: self.shares.limit },
+            storage: (self.commits.next() > 0).then(|| self.commits.fault().into()),
+            ledger: in_fleet.then(|| (!self.fleet.is_up()).then(|| "the ledger does not answer".to_owned()).into()),
+            reloads: counts(&[("applied", Count::ReloadsApplied), ("failed", Count::ReloadsFailed)]),
+            recent: decided.recent.iter().rev().filter_map(|(at, decision)| Decided::of(*at, decision)).collect(),
+            timeline: Vec::from_iter(decided.periods.iter().map(|(at_ms, period)| Period {
+                at_ms: *at_ms,
+                records: period.records,
+                chosen: period.chosen,
+                sample_rate: (period.records > 0).then(|| period.sum_of_rates / period.records as f64),
+                spent_usd: period.spend.spent.usd(),
+                reserved_usd: period.spend.reserved.usd(),
+            })),
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let gate = self.gate.lock();
+        warnings(&gate, &reasons(self.stats.decided.lock().series.values()))
+    }
+
+    fn records(&self, wall: Millis) -> Records {
+        let now = self.clock.lock().advance(wall);
+        let horizons = self.cells.iter().map(|cell| cell.state.lock().0.horizons(now));
+        let [chosen, skipped] = horizons.fold([u32::MAX; 2], |a, b| [a[0].min(b[0]), a[1].min(b[1])]);
+        Records { open: self.open_records(), chosen_horizon_seconds: chosen, skipped_horizon_seconds: skipped }
+    }
+}
+
+fn scores(gate: &Gate) -> Vec<Score> {
+    let score = |estimate: crate::sampling::scores::Estimate| Score {
+        coverage: gate.book.apps.get(&estimate.app).map_or(1.0, |tally| tally.coverage()),
+        app: estimate.app.to_string(),
+        metric: estimate.metric.to_string(),
+        count: estimate.count,
+        mean: estimate.mean,
+        low: estimate.low,
+        high: estimate.high,
+    };
+    gate.book.scores.estimates().into_iter().map(score).collect()
+}
+
+/// They hold no figures, so that each can be logged once.
+fn warnings(gate: &Gate, decisions: &Reasons) -> Vec<String> {
+    let (config, book) = (&gate.config, &gate.book);
+    let is_blind = config.has_budget() && config.cost_estimate.is_none() && !book.cost_was_reported;
+    let all = [
+        (
+            is_blind && decisions[&EvalDecisionReason::Evaluated] > 0,
+            "the budget limits nothing: records are being chosen, but no cost above zero has been reported and \
+             sampling.cost_estimate is not set",
+        ),
+        (
+            book.unpriced > 0,
+            "some chosen records are unpriced: their judge reported no cost above zero, so each was charged the \
+             cost estimate",
+        ),
+        (
+            decisions[&EvalDecisionReason::NotConfigured] > 0,
+            "an app missing from sampling.sample_rate is evaluated in full, outside the throttle and the budget; \
+             list it, or set sampling.default_rate",
+        ),
+    ];
+    all.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned()).collect()
+}

@@ -1,0 +1,1 @@
+//! Tests that drive the engine on a made-up clock.
