@@ -2,15 +2,25 @@
 //!
 //! The program is the product. [`sampling`], its controller, is the only part offered as a library.
 
+mod admin;
+mod cli;
 mod config;
 mod engine;
 mod export;
+mod ledger;
 mod logging;
 mod memory;
 mod name;
 mod otlp;
+mod receive;
 mod record;
 pub mod sampling;
+mod server;
+mod service;
 mod store;
 mod time;
 mod tls;
+
+/// The program's entry point, and no part of the library's interface.
+#[doc(hidden)]
+pub use cli::main;

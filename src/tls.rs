@@ -65,6 +65,12 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
+/// For libraries that build their own TLS settings.
+pub fn install_provider() {
+    // It fails only when one is installed already.
+    let _ = Arc::unwrap_or_clone(provider()).install_default();
+}
+
 fn client_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
     ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()
 }

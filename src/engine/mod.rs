@@ -44,6 +44,7 @@ pub struct Engine {
     pub shares: Shares,
     /// Requests being read or sent, and changes being stored.
     pub in_flight: Meter,
+    pub connections: Meter,
     pub commits: Commits,
     pub fleet: Fleet,
     /// Held for reading by each step, so that a journal's commit never has half of one.
@@ -88,6 +89,7 @@ impl Engine {
         Self {
             shares,
             in_flight: Meter::default(),
+            connections: Meter::default(),
             commits: Commits::default(),
             fleet: Fleet::new(rand::random(), shares),
             turn: RwLock::new(()),
@@ -175,8 +177,11 @@ impl Engine {
             + Origin::held_bytes()
     }
 
-    /// Whether requests in flight may take this much more.
-    pub fn can_read(&self, bytes: usize) -> bool {
-        self.held() + self.admitted.total() + self.in_flight.total() + bytes <= self.shares.usable
+    pub fn memory_used(&self) -> usize {
+        self.held() + self.admitted.total() + self.in_flight.total() + self.connections.total()
+    }
+
+    pub fn has_room_to_read(&self) -> bool {
+        self.memory_used() <= self.shares.usable
     }
 }

@@ -272,7 +272,7 @@ impl Engine {
                 ("metrics".into(), counts(&[("passed", Count::MetricsPassed), ("dropped", Count::MetricsDropped)])),
                 ("logs".into(), counts(&[("passed", Count::LogsPassed), ("dropped", Count::LogsDropped)])),
             ]),
-            memory: Memory { used_bytes: self.held() + self.in_flight.total(), limit_bytes: self.shares.limit },
+            memory: Memory { used_bytes: self.memory_used(), limit_bytes: self.shares.limit },
             storage: (self.commits.next() > 0).then(|| self.commits.fault().into()),
             ledger: in_fleet.then(|| (!self.fleet.is_up()).then(|| "the ledger does not answer".to_owned()).into()),
             reloads: counts(&[("applied", Count::ReloadsApplied), ("failed", Count::ReloadsFailed)]),

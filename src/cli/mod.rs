@@ -1,0 +1,108 @@
+//! The command line.
+
+mod backfill;
+mod explain;
+mod feed;
+mod remote;
+mod replay;
+mod run;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::config::{self, ConfigErrors, Loaded};
+
+/// A tail sampler for online LLM evaluation: it takes OpenTelemetry spans, decides which records are worth
+/// judging within a daily budget, and forwards those.
+#[derive(Parser)]
+#[command(name = "evalsieve", version, args_conflicts_with_subcommands = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: run::Arguments,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve (the default). SIGTERM drains; SIGHUP or a changed file reloads
+    Run(run::Arguments),
+    /// Check a configuration file, and show every error at once
+    Validate {
+        /// The YAML file to check
+        #[arg(short, long, value_name = "FILE")]
+        config: PathBuf,
+    },
+    /// Show what a configuration would have decided for stored traffic. Sends nothing
+    Replay(replay::Arguments),
+    /// Send stored records to the evaluator, past every limit
+    Backfill(backfill::Arguments),
+    /// Ask a running service why a record was or was not evaluated
+    Explain(explain::Arguments),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Config(#[from] ConfigErrors),
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Start(#[from] crate::service::StartError),
+    #[error(transparent)]
+    Stored(#[from] crate::otlp::stored::StoredError),
+    #[error(transparent)]
+    Remote(#[from] remote::RemoteError),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// It ran to its end, but some of the work failed.
+    #[error("{0}")]
+    Incomplete(String),
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let result = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
+        let result = runtime.block_on(execute(arguments.command.unwrap_or(Command::Run(arguments.run))));
+        runtime.shutdown_background();
+        result
+    });
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all it wants.
+        Err(Failure::Io(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(failure) => {
+            eprintln!("error: {failure}");
+            ExitCode::from(if matches!(failure, Failure::Config(_) | Failure::Usage(_)) { 2 } else { 1 })
+        }
+    }
+}
+
+async fn execute(command: Command) -> Result<(), Failure> {
+    match command {
+        Command::Run(arguments) => run::run(arguments).await,
+        Command::Validate { config } => validate(&config),
+        Command::Replay(arguments) => replay::run(&arguments),
+        Command::Backfill(arguments) => backfill::run(arguments).await,
+        Command::Explain(arguments) => explain::run(arguments).await,
+    }
+}
+
+fn validate(path: &Path) -> Result<(), Failure> {
+    let Loaded { warnings, .. } = config::load(Some(path))?;
+    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    print(&format!("{} is valid", path.display()))
+}
+
+fn print(text: &str) -> Result<(), Failure> {
+    use std::io::Write;
+    Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
+/// Users' text, with nothing left in it that could drive a terminal.
+fn printable(text: &str) -> String {
+    let shown = |c: char| if matches!(c, '"' | '\'' | '\\') { c.to_string() } else { c.escape_debug().to_string() };
+    text.chars().map(shown).collect()
+}

@@ -1,0 +1,76 @@
+//! `evalsieve run`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Failure;
+use crate::config::{self, Loaded, Receivers};
+use crate::logging::{self, LogFormat};
+use crate::service::{Service, Watch};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The YAML file. Without one, every record is chosen and its decision printed
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// How log lines are written to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text", env = "EVALSIEVE_LOG_FORMAT")]
+    log_format: LogFormat,
+    /// The least that is logged: error, warn or info
+    #[arg(long, value_name = "LEVEL", default_value = "info", env = "EVALSIEVE_LOG_LEVEL")]
+    log_level: tracing::Level,
+    /// How long to go on delivering after SIGTERM
+    #[arg(long, value_name = "DURATION", default_value = "25s", value_parser = humantime::parse_duration)]
+    drain_timeout: Duration,
+}
+
+pub async fn run(arguments: Arguments) -> Result<(), Failure> {
+    logging::start(arguments.log_format, arguments.log_level);
+    let [mut terminate, mut interrupt, mut hang_up] =
+        [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
+    let mut watch = arguments.config.as_deref().map(Watch::new);
+    let Loaded { settings, warnings } = config::load(arguments.config.as_deref())?;
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let receivers = settings.receivers.clone();
+    let mut service = Service::start(settings).await?;
+    announce(&service, &receivers);
+
+    loop {
+        let changed = async {
+            let Some(watch) = &mut watch else { return std::future::pending().await };
+            watch.changed().await;
+        };
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = hang_up.recv() => {}
+            () = changed => {}
+        }
+        match &mut watch {
+            Some(watch) => service.reload(watch),
+            None => tracing::info!("there is nothing to reload, since no --config was given"),
+        }
+    }
+    tracing::info!("stopping; press Ctrl-C to stop at once");
+    tokio::select! {
+        () = service.drain(arguments.drain_timeout) => tracing::info!("stopped"),
+        _ = interrupt.recv() => return Err(Failure::Incomplete("stopped before everything was delivered".into())),
+    }
+    Ok(())
+}
+
+fn announce(service: &Service, receivers: &Receivers) {
+    let listeners = [("http", service.http_address(), &receivers.http), ("grpc", service.grpc_address(), &receivers.grpc)];
+    let mut advice = Vec::new();
+    for (protocol, address, listener) in listeners {
+        let (Some(address), Some(listener)) = (address, listener) else { continue };
+        tracing::info!("listening on {address} for {protocol}");
+        let scheme = if listener.tls.is_some() { "https" } else { "http" };
+        advice.push(format!("{scheme}://{address} ({})", if protocol == "http" { "http/protobuf" } else { "grpc" }));
+    }
+    tracing::info!("listening on {} for admin", service.admin_address());
+    tracing::info!("point an app's OTEL_EXPORTER_OTLP_ENDPOINT at {}", advice.join(" or "));
+    tracing::info!("the status page is at http://{}/", service.admin_address());
+}

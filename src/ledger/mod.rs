@@ -1,0 +1,136 @@
+//! A fleet's ledger, on Valkey or Redis: one throttle, one budget, one pacing factor and one decision a record.
+//!
+//! A replica makes a round ten times a second. Nothing is told that its storage could still lose.
+
+mod books;
+mod client;
+mod protocol;
+mod stream;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use tokio::time::{Instant, sleep, timeout};
+
+pub use client::LedgerError;
+
+use self::books::Books;
+use self::stream::Stream;
+use crate::config;
+use crate::engine::Engine;
+use crate::logging::warn_seldom;
+use crate::record::note::Note;
+use crate::time;
+
+const ROUND: Duration = Duration::from_millis(100);
+/// The script holds the server for a few microseconds a claim.
+const CLAIMS_A_ROUND: usize = 2000;
+/// After an absence, the time that other replicas need to come back too, and to say again what they know.
+const CATCHING_UP: Duration = Duration::from_secs(1);
+
+pub struct Ledger {
+    settings: config::Ledger,
+    engine: Arc<Engine>,
+    connection: Option<MultiplexedConnection>,
+    books: Books,
+    stream: Stream,
+    /// Since when it has been answering, in this epoch.
+    in_touch: Option<Instant>,
+    /// When notes last reached the stream with none missed.
+    last_told: Instant,
+    must_retell: bool,
+}
+
+impl Ledger {
+    /// It fails only on settings that can never work: a ledger that is away must not keep the service from starting.
+    pub fn new(settings: &config::Ledger, engine: Arc<Engine>) -> Result<Self, LedgerError> {
+        client::client(settings)?;
+        let (prefix, replica) = (format!("{}:v{}:", settings.prefix, protocol::FORMAT_VERSION), engine.fleet.replica);
+        Ok(Self {
+            settings: settings.clone(),
+            engine,
+            connection: None,
+            books: Books::new(&prefix, replica),
+            stream: Stream::new(&prefix, replica),
+            in_touch: None,
+            last_told: Instant::now(),
+            must_retell: true,
+        })
+    }
+
+    pub async fn run(&mut self) {
+        loop {
+            let was_up = self.engine.fleet.is_up();
+            match self.round().await {
+                Ok(has_more) => {
+                    if !was_up {
+                        tracing::info!("ledger: connected");
+                    }
+                    if !has_more {
+                        let _ = timeout(ROUND, self.engine.fleet.urgent.notified()).await;
+                    }
+                }
+                Err(error) => {
+                    warn_seldom!("{error}; records that need the ledger wait for ledger.patience, and are then skipped");
+                    sleep(2 * ROUND).await;
+                }
+            }
+        }
+    }
+
+    /// Returns whether another should follow at once.
+    pub async fn round(&mut self) -> Result<bool, LedgerError> {
+        let engine = self.engine.clone();
+        let (notes, overflowed) = engine.fleet.take_notes();
+        self.must_retell |= overflowed;
+        let mut untold = notes;
+        let result = self.exchange(&engine, &mut untold).await;
+        engine.fleet.tell(untold);
+        if result.is_err() {
+            (self.in_touch, self.must_retell) = (None, true);
+            engine.fleet.set_contact(false, false);
+        }
+        result
+    }
+
+    async fn exchange(&mut self, engine: &Engine, notes: &mut Vec<Note>) -> Result<bool, LedgerError> {
+        // A connection is put back only after a whole round has worked.
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => client::connect(&self.settings).await?,
+        };
+        let retold = if self.must_retell { engine.retell(time::millis(self.last_told.elapsed()) + stream::RETAINED) } else { Vec::new() };
+        let settled = self.settle_claims(engine, &mut connection).await?;
+        let mut has_heard_all = false;
+        if self.books.restoring {
+            (self.in_touch, self.must_retell) = (None, true);
+            self.stream.rewind();
+        } else {
+            for notes in [&retold, &*notes] {
+                self.stream.tell(&mut connection, notes, self.books.server_time).await?;
+            }
+            notes.clear();
+            (self.last_told, self.must_retell) = (Instant::now(), false);
+            has_heard_all = self.stream.listen(&mut connection, |notes| engine.hear(notes, time::now())).await?;
+        }
+        let has_caught_up = self.in_touch.get_or_insert_with(Instant::now).elapsed() >= CATCHING_UP;
+        engine.fleet.set_contact(true, has_caught_up && has_heard_all);
+        self.connection = Some(connection);
+        Ok(!has_heard_all || settled > 0 && engine.fleet.has_claims())
+    }
+
+    async fn settle_claims(&mut self, engine: &Engine, connection: &mut MultiplexedConnection) -> Result<usize, LedgerError> {
+        let mut claims = engine.fleet.take_claims(CLAIMS_A_ROUND);
+        engine.keep_awaited(&mut claims);
+        let standing = engine.standing(&claims, time::now());
+        let answers = match engine.commits.barrier().await {
+            Ok(()) => self.books.call(connection, engine, standing, &claims).await,
+            Err(error) => Err(error.into()),
+        };
+        let count = answers.as_ref().map_or(0, Vec::len);
+        engine.fleet.return_claims(claims.split_off(count));
+        engine.settle(claims.into_iter().zip(answers?).collect(), time::now());
+        Ok(count)
+    }
+}

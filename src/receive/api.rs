@@ -1,0 +1,105 @@
+//! `POST /v1/costs`, `/v1/decide` and `/v1/scores`.
+
+use http::{HeaderMap, StatusCode};
+use serde_json::{Map, Value, json};
+
+use super::Receiver;
+use super::refusal::Refusal;
+use crate::engine::{Asked, Count, NotTaken};
+use crate::name::Name;
+use crate::otlp::scan::MAX_RECORD_ID;
+use crate::record::Key;
+use crate::sampling::account::{CostSource, RecordId};
+use crate::sampling::money::Money;
+use crate::sampling::report::{Content, Report};
+use crate::server::{Response, json_reply};
+use crate::time;
+
+const MAX_BODY: usize = 16 * 1024;
+/// Far beyond any real scale, and small enough that weighted squares stay finite.
+const MAX_SCORE: f64 = 1e15;
+
+/// Errors name keys that are known here, and never repeat what was sent.
+struct Fields(Map<String, Value>);
+
+impl Fields {
+    /// An unknown key is refused: a misspelt `record_id` would silently charge an evaluation twice.
+    fn parse(body: &[u8], keys: &[&str]) -> Result<Self, Refusal> {
+        let wanted = |fault: &str| Refusal::Invalid(format!("{fault}; send a JSON object with the keys {}", keys.join(", ")));
+        if body.len() > MAX_BODY {
+            return Err(wanted(&format!("the body is larger than {MAX_BODY} bytes")));
+        }
+        match serde_json::from_slice(body) {
+            Ok(Value::Object(fields)) if fields.keys().all(|key| keys.contains(&&**key)) => Ok(Self(fields)),
+            Ok(Value::Object(_)) => Err(wanted("the body has an unknown key")),
+            Ok(_) => Err(wanted("the body is not an object")),
+            Err(error) => Err(wanted(&format!("the body is not valid JSON: {error}"))),
+        }
+    }
+
+    /// Ids come as text or as whole numbers.
+    fn text(&self, key: &str) -> Result<Option<String>, Refusal> {
+        match self.0.get(key) {
+            None | Some(Value::Null) => Ok(None),
+            Some(Value::String(text)) if text.len() <= MAX_RECORD_ID => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
+            Some(Value::Number(number)) if !number.is_f64() => Ok(Some(number.to_string())),
+            Some(_) => Err(Refusal::Invalid(format!("{key} must be text of at most {MAX_RECORD_ID} bytes"))),
+        }
+    }
+
+    fn required_text(&self, key: &str) -> Result<String, Refusal> {
+        self.text(key)?.ok_or_else(|| Refusal::Invalid(format!("{key} is missing or empty")))
+    }
+
+    fn number(&self, key: &str) -> Option<f64> {
+        self.0.get(key)?.as_f64()
+    }
+}
+
+fn cost_report(body: &[u8]) -> Result<Report, Refusal> {
+    let fields = Fields::parse(body, &["usd", "record_id", "id"])?;
+    let amount = fields.number("usd").and_then(Money::from_usd);
+    let amount = amount.ok_or_else(|| Refusal::Invalid("usd must be a number, 0 or more".into()))?;
+    let record = fields.text("record_id")?.map(|id| RecordId::of(&id));
+    let about = record.map_or([0; 16], |record| record.0);
+    let id = fields.text("id")?.map_or_else(rand::random, |id| Report::id_of(&[b"posted cost", &about, id.as_bytes()]));
+    Ok(Report { id, record, content: Content::Cost { amount, source: CostSource::Posted } })
+}
+
+impl Receiver {
+    pub(super) fn cost(&self, body: &[u8]) -> Result<Response, Refusal> {
+        self.report(cost_report(body).inspect_err(|_| drop(self.engine.count(Count::CostInvalid, 1)))?)
+    }
+
+    pub(super) fn score(&self, body: &[u8]) -> Result<Response, Refusal> {
+        let fields = Fields::parse(body, &["record_id", "metric", "score"])?;
+        let (record, metric) = (RecordId::of(&fields.required_text("record_id")?), fields.required_text("metric")?);
+        let value = fields.number("score").filter(|score| score.abs() <= MAX_SCORE);
+        let value = value.ok_or_else(|| Refusal::Invalid("score must be a number".into()))?;
+        let id = Report::id_of(&[b"posted score", &record.0, metric.as_bytes()]);
+        self.report(Report { id, record: Some(record), content: Content::Score { metric: Name::new(&metric), value } })
+    }
+
+    fn report(&self, report: Report) -> Result<Response, Refusal> {
+        // Changes that cannot be stored pile up in memory.
+        if self.engine.commits.fault().is_some() {
+            return Err(NotTaken::Storage.into());
+        }
+        self.engine.report(report, time::now());
+        Ok(json_reply(StatusCode::OK, &json!({})))
+    }
+
+    pub(super) async fn decide(&self, body: &[u8], headers: &HeaderMap) -> Result<Response, Refusal> {
+        let fields = Fields::parse(body, &["record_id", "app_name"])?;
+        let (id, app) = (fields.required_text("record_id")?, fields.text("app_name")?);
+        let key = Key { id: RecordId::of(&id), tenant: Key::tenant_of(&self.forwarded(headers)) };
+        let verdict = loop {
+            match self.engine.ask(key, &id, app.as_deref(), time::now())? {
+                Asked::Answered(verdict) => break verdict,
+                Asked::Waiting(settled) => drop(settled.await),
+            }
+        };
+        let answer = json!({"sample_rate": verdict.rate, "eval_decision_reason": verdict.reason, "sampled": verdict.is_chosen()});
+        Ok(json_reply(StatusCode::OK, &answer))
+    }
+}

@@ -1,0 +1,66 @@
+//! The receivers: OTLP over gRPC and HTTP, and the routes for costs, decisions and scores.
+
+mod api;
+mod body;
+mod grpc;
+mod http;
+mod refusal;
+
+use std::sync::Arc;
+
+use ::http::{HeaderMap, HeaderName};
+use opentelemetry_proto::tonic::collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse};
+
+use self::refusal::Refusal;
+use crate::config::{Receivers, Signal};
+use crate::engine::Engine;
+use crate::logging::warn_seldom;
+use crate::otlp::origin::Forwarded;
+use crate::otlp::scan::{self, ScanError};
+use crate::server::Tokens;
+use crate::time;
+
+pub struct Receiver {
+    engine: Arc<Engine>,
+    pub tokens: Tokens,
+    forward_headers: Vec<HeaderName>,
+}
+
+impl Receiver {
+    pub fn new(engine: Arc<Engine>, settings: &Receivers) -> Self {
+        let receiver = Self { engine, tokens: Tokens::default(), forward_headers: settings.forward_headers.clone() };
+        receiver.tokens.set(&settings.bearer_tokens);
+        receiver
+    }
+
+    fn authorize(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        if self.tokens.allow(headers) { Ok(()) } else { Err(Refusal::Unauthenticated) }
+    }
+
+    fn forwarded(&self, headers: &HeaderMap) -> Forwarded {
+        let values = |name| headers.get_all(name).iter().map(move |value| (format!("{name}"), value.as_bytes().to_vec()));
+        Arc::new(self.forward_headers.iter().flat_map(values).collect())
+    }
+
+    /// Hands a protobuf request to the engine. The reply has the same fields for every signal.
+    fn take(&self, signal: Signal, request: &[u8], headers: &HeaderMap) -> Result<ExportTraceServiceResponse, Refusal> {
+        let headers = self.forwarded(headers);
+        if signal != Signal::Traces {
+            scan::check_outer_layers(request).map_err(ScanError::from)?;
+            self.engine.pass_through(signal, request, &headers, time::now())?;
+            return Ok(ExportTraceServiceResponse::default());
+        }
+        let policy = self.engine.policy();
+        let scanned = scan::scan(request, &headers, &policy.keys)?;
+        self.engine.ingest(&scanned, &policy, time::now())?;
+        let partial_success = scanned.first_rejection.map(|cause| {
+            let error_message = match scanned.rejected {
+                1 => format!("1 span was rejected: {cause}"),
+                count => format!("{count} spans were rejected; of the first, {cause}"),
+            };
+            warn_seldom!("{error_message}");
+            ExportTracePartialSuccess { rejected_spans: scanned.rejected as i64, error_message }
+        });
+        Ok(ExportTraceServiceResponse { partial_success })
+    }
+}

@@ -1,0 +1,79 @@
+//! Stopping without losing what was acknowledged.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Service;
+use crate::export::queue::Queue;
+use crate::time;
+
+const POLL: Duration = Duration::from_millis(10);
+const LONGEST_REQUEST: Duration = Duration::from_secs(3);
+/// Time for the ledger's last round, which takes this replica's final figures.
+const LAST_ROUND: Duration = Duration::from_millis(250);
+const LAST_METRICS: Duration = Duration::from_secs(1);
+
+async fn until(deadline: Instant, mut done: impl FnMut() -> bool) {
+    while !done() && Instant::now() < deadline {
+        sleep(POLL).await;
+    }
+}
+
+impl Service {
+    /// Without storage, decides what is open and delivers it, for at most `patience`.
+    pub async fn drain(mut self, patience: Duration) {
+        let (engine, began) = (self.engine.clone(), Instant::now());
+        let after = |share: f64| began + patience.min(Duration::from_secs(86_400)).mul_f64(share);
+        self.admin.ready.store(false, Relaxed);
+        self.connections.close(LONGEST_REQUEST.min(patience / 4)).await;
+        self.hurry.cancel();
+
+        let is_stored = self.writing.is_some();
+        if !is_stored {
+            self.decide_all(after(0.5), after(0.7)).await;
+        }
+        // What storage holds is safe, so a failing backend is not waited for.
+        let is_done = |queue: &Queue| queue.bytes() == 0 || is_stored && queue.tally(|tally| tally.fault.is_some());
+        until(after(if is_stored { 0.25 } else { 1.0 }), || engine.queues().iter().all(is_done)).await;
+        if engine.fleet.is_up() {
+            until(after(1.0), || !engine.fleet.has_notes() || !engine.fleet.is_up()).await;
+            sleep(LAST_ROUND).await;
+        }
+        self.tasks.shutdown().await;
+
+        if let Some(writing) = self.writing.take() {
+            let _ = spawn_blocking(|| writing.stop()).await;
+        }
+        for queue in engine.queues().iter().filter(|queue| queue.bytes() > 0) {
+            let (exporter, spans) = (&queue.name, queue.tally(|tally| tally.queued_spans));
+            if is_stored {
+                tracing::info!(exporter, spans, "undelivered spans stay in storage for the next start");
+            } else {
+                tracing::error!(exporter, spans, "spans are lost: the exporter did not take them in time; `storage` would keep them");
+            }
+        }
+        let admin = self.admin.clone();
+        let _ = timeout(LAST_METRICS, spawn_blocking(move || admin.metrics.shut_down())).await;
+    }
+
+    /// In a fleet, waits for other replicas' decisions, and then for the ledger's answers, each until its deadline.
+    async fn decide_all(&self, others_by: Instant, ledger_by: Instant) {
+        let engine = &self.engine;
+        let closes = |deferring| {
+            engine.close_all(deferring, time::now());
+            engine.open_records() == 0
+        };
+        until(others_by, || closes(true)).await;
+        until(ledger_by, || closes(false)).await;
+        // A claim that is on its way to the ledger cannot be given up until that call ends.
+        until(ledger_by + LONGEST_REQUEST, || {
+            engine.give_up_claims(true, time::now());
+            closes(false)
+        })
+        .await;
+        engine.end_idle_contexts(time::now());
+    }
+}
