@@ -36,7 +36,9 @@ const COUNTERS: &[Instrument] = &[
     ("unpriced.records", "Chosen records charged the estimate, with no cost above zero reported.", |status| {
         one(status.budget.unpriced_records as f64)
     }),
-    ("exporter.failures", "Failed attempts to export.", |status| exporters(status, |exporter| exporter.failures as f64)),
+    ("exporter.failures", "Failed attempts to export.", |status| {
+        exporters(status, |exporter| exporter.failures as f64)
+    }),
     ("signal.requests", "Metrics and logs requests, passed on or dropped for want of an exporter.", signals),
     ("signal.requests.lost", "Metrics and logs requests that an exporter gave up.", |status| {
         exporters(status, |exporter| exporter.lost_requests as f64)
@@ -48,23 +50,39 @@ const GAUGES: &[Instrument] = &[
     ("records.open", "Records not yet decided.", |status| one(status.records.open as f64)),
     ("budget.limit.usd", "The daily budget.", |status| status.budget.limits.limit_usd.map(one).unwrap_or_default()),
     ("budget.spent.usd", "Spent today.", |status| one(status.budget.limits.spent_usd)),
-    ("budget.reserved.usd", "Reserved for chosen records whose cost is yet to come.", |status| one(status.budget.limits.reserved_usd)),
-    ("budget.unbudgeted.usd", "Reported today for records that were not chosen.", |status| one(status.budget.unbudgeted_usd)),
+    ("budget.reserved.usd", "Reserved for chosen records whose cost is yet to come.", |status| {
+        one(status.budget.limits.reserved_usd)
+    }),
+    ("budget.unbudgeted.usd", "Reported today for records that were not chosen.", |status| {
+        one(status.budget.unbudgeted_usd)
+    }),
     ("budget.forecast.usd", "Spend by midnight UTC at the present traffic, were there no hard limit.", |status| {
         one(status.budget.limits.forecast_usd)
     }),
     ("pacing.factor", "What pacing multiplies rates by.", |status| one(status.budget.limits.pacing_factor)),
-    ("exporter.up", "0 if the latest attempt to export failed.", |status| exporters(status, |exporter| exporter.health.up.into())),
-    ("exporter.queue.bytes", "Memory held for an exporter.", |status| exporters(status, |exporter| exporter.queued_bytes as f64)),
-    ("ledger.up", "0 while the ledger does not answer.", |status| status.ledger.iter().flat_map(|ledger| one(ledger.up.into())).collect()),
-    ("storage.up", "0 while storage cannot be written.", |status| status.storage.iter().flat_map(|storage| one(storage.up.into())).collect()),
+    ("exporter.up", "0 if the latest attempt to export failed.", |status| {
+        exporters(status, |exporter| exporter.health.up.into())
+    }),
+    ("exporter.queue.bytes", "Memory held for an exporter.", |status| {
+        exporters(status, |exporter| exporter.queued_bytes as f64)
+    }),
+    ("ledger.up", "0 while the ledger does not answer.", |status| {
+        status.ledger.iter().flat_map(|ledger| one(ledger.up.into())).collect()
+    }),
+    ("storage.up", "0 while storage cannot be written.", |status| {
+        status.storage.iter().flat_map(|storage| one(storage.up.into())).collect()
+    }),
     ("memory.used.bytes", "Memory counted against the limit.", |status| one(status.memory.used_bytes as f64)),
     ("memory.limit.bytes", "The memory limit.", |status| one(status.memory.limit_bytes as f64)),
-    ("score.mean", "Today's mean score, weighted to speak for all records.", |status| scores(status, |score| score.mean)),
+    ("score.mean", "Today's mean score, weighted to speak for all records.", |status| {
+        scores(status, |score| score.mean)
+    }),
     ("score.low", "The low end of the mean's 95% interval.", |status| scores(status, |score| score.low)),
     ("score.high", "The high end of the mean's 95% interval.", |status| scores(status, |score| score.high)),
     ("score.samples", "Scores received today.", |status| scores(status, |score| score.count as f64)),
-    ("score.coverage", "The share of the app's traffic that the mean speaks for.", |status| scores(status, |score| score.coverage)),
+    ("score.coverage", "The share of the app's traffic that the mean speaks for.", |status| {
+        scores(status, |score| score.coverage)
+    }),
 ];
 
 fn point(value: f64, labels: &[(&'static str, &str)]) -> (f64, Vec<KeyValue>) {
@@ -88,8 +106,13 @@ fn scores(status: &Status, figure: fn(&Score) -> f64) -> Points {
 }
 
 fn lost(status: &Status) -> Points {
-    let counts = status.exporters.iter().flat_map(|exporter| exporter.lost_by_reason.iter().map(|count| (&exporter.name, count)));
-    counts.map(|(exporter, (reason, count))| point(*count as f64, &[("exporter", exporter), ("reason", reason)])).collect()
+    let counts = status
+        .exporters
+        .iter()
+        .flat_map(|exporter| exporter.lost_by_reason.iter().map(|count| (&exporter.name, count)));
+    counts
+        .map(|(exporter, (reason, count))| point(*count as f64, &[("exporter", exporter), ("reason", reason)]))
+        .collect()
 }
 
 fn signals(status: &Status) -> Points {
@@ -140,9 +163,11 @@ impl Metrics {
             KeyValue::new("service.version", env!("CARGO_PKG_VERSION")),
             KeyValue::new("service.instance.id", format!("{:016x}", engine.fleet.replica)),
         ]);
-        let mut builder = SdkMeterProvider::builder().with_resource(resource.build()).with_reader(scrapes.build().map_err(failed)?);
+        let mut builder =
+            SdkMeterProvider::builder().with_resource(resource.build()).with_reader(scrapes.build().map_err(failed)?);
         if let Some(telemetry) = telemetry {
-            builder = builder.with_reader(PeriodicReader::builder(otlp(telemetry)?).with_interval(telemetry.interval).build());
+            builder = builder
+                .with_reader(PeriodicReader::builder(otlp(telemetry)?).with_interval(telemetry.interval).build());
         }
         let (provider, source) = (builder.build(), Arc::new(Source { engine, latest: Mutex::default() }));
         register(&provider.meter("evalsieve"), &source);
@@ -169,15 +194,24 @@ fn register(meter: &Meter, source: &Arc<Source>) {
         }
     };
     for (name, help, read) in COUNTERS {
-        meter.f64_observable_counter(format!("evalsieve.{name}")).with_description(*help).with_callback(callback(*read)).build();
+        meter
+            .f64_observable_counter(format!("evalsieve.{name}"))
+            .with_description(*help)
+            .with_callback(callback(*read))
+            .build();
     }
     for (name, help, read) in GAUGES {
-        meter.f64_observable_gauge(format!("evalsieve.{name}")).with_description(*help).with_callback(callback(*read)).build();
+        meter
+            .f64_observable_gauge(format!("evalsieve.{name}"))
+            .with_description(*help)
+            .with_callback(callback(*read))
+            .build();
     }
 }
 
 fn otlp(telemetry: &Telemetry) -> Result<MetricExporter, MetricsError> {
-    let headers = telemetry.headers.iter().map(|(name, value)| Ok((name.clone(), value.expose().try_into().map_err(failed)?)));
+    let headers =
+        telemetry.headers.iter().map(|(name, value)| Ok((name.clone(), value.expose().try_into().map_err(failed)?)));
     let mut builder = MetricExporter::builder()
         .with_tonic()
         .with_endpoint(telemetry.endpoint.to_string())

@@ -37,7 +37,9 @@ impl Admin {
     pub async fn answer(self: Arc<Self>, request: Request) -> Response {
         let mut response = self.route(&request).await;
         let extra = match response.status() {
-            StatusCode::UNAUTHORIZED => &[(WWW_AUTHENTICATE, "Bearer"), (WWW_AUTHENTICATE, "Basic realm=\"evalsieve\"")][..],
+            StatusCode::UNAUTHORIZED => {
+                &[(WWW_AUTHENTICATE, "Bearer"), (WWW_AUTHENTICATE, "Basic realm=\"evalsieve\"")][..]
+            }
             StatusCode::METHOD_NOT_ALLOWED => &[(ALLOW, "GET, HEAD")],
             _ => &[(CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")],
         };
@@ -65,7 +67,10 @@ impl Admin {
             _ => match path.strip_prefix("/v1/decisions/").filter(|id| !id.is_empty()) {
                 Some(id) => self.once_stored(self.explain(id, request.uri())).await,
                 None => page::serve(path).unwrap_or_else(|| {
-                    error(StatusCode::NOT_FOUND, "the routes here are /, /v1/status, /v1/decisions/ID, /metrics, /healthz and /readyz")
+                    error(
+                        StatusCode::NOT_FOUND,
+                        "the routes here are /, /v1/status, /v1/decisions/ID, /metrics, /healthz and /readyz",
+                    )
                 }),
             },
         }

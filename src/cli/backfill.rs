@@ -76,7 +76,13 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     let engine = Arc::new(Engine::offline(&settings, Some(arguments.judge(&exporters))));
     let mut feed = Feed::open(&engine, &arguments.paths)?;
     for (place, exporter) in settings.exporters.iter().enumerate() {
-        Courier::start(engine.clone(), place, false, service::link(exporter)?.giving_up_after(PATIENCE), CancellationToken::new());
+        Courier::start(
+            engine.clone(),
+            place,
+            false,
+            service::link(exporter)?.giving_up_after(PATIENCE),
+            CancellationToken::new(),
+        );
     }
 
     let (mut missing, mut seen, mut chosen): (HashSet<&String>, u64, u64) = (arguments.records.iter().collect(), 0, 0);
@@ -103,7 +109,8 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     print(&arguments.outcome(chosen, seen, &exporters, configured.sampling.cost_estimate))?;
     feed.finish()?;
-    let missing: Vec<String> = arguments.records.iter().filter(|id| missing.contains(id)).map(|id| printable(id)).collect();
+    let missing: Vec<String> =
+        arguments.records.iter().filter(|id| missing.contains(id)).map(|id| printable(id)).collect();
     if missing.is_empty() {
         return Ok(());
     }
@@ -113,7 +120,8 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
 /// A backend that stayed away for one request's retries is not waited for again.
 fn has_given_up(engine: &Engine) -> bool {
     let is_over = |queue: &crate::export::queue::Queue| {
-        queue.bytes() == 0 || queue.tally(|tally| tally.lost_spans[crate::export::queue::Loss::RetriesExhausted as usize] > 0)
+        queue.bytes() == 0
+            || queue.tally(|tally| tally.lost_spans[crate::export::queue::Loss::RetriesExhausted as usize] > 0)
     };
     engine.queues().iter().all(is_over)
 }
@@ -136,10 +144,19 @@ fn ids(text: &str) -> [RecordId; 2] {
 
 impl Arguments {
     fn targets(&self, exporters: &[Exporter]) -> Result<Vec<Exporter>, Failure> {
-        let takes_records = |exporter: &&Exporter| exporter.route.records != Selection::None && exporter.route.signals.contains(&Signal::Traces);
-        let is_target = |exporter: &&Exporter| self.exporter.as_ref().map_or(exporter.route.records == Selection::Chosen, |name| *name == exporter.name);
+        let takes_records = |exporter: &&Exporter| {
+            exporter.route.records != Selection::None && exporter.route.signals.contains(&Signal::Traces)
+        };
+        let is_target = |exporter: &&Exporter| {
+            self.exporter.as_ref().map_or(exporter.route.records == Selection::Chosen, |name| *name == exporter.name)
+        };
         let retarget = |exporter: &Exporter| {
-            let route = Route { records: Selection::Chosen, decisions: Selection::None, when_full: WhenFull::Refuse, ..exporter.route.clone() };
+            let route = Route {
+                records: Selection::Chosen,
+                decisions: Selection::None,
+                when_full: WhenFull::Refuse,
+                ..exporter.route.clone()
+            };
             Exporter { route, ..exporter.clone() }
         };
         let targets: Vec<Exporter> = exporters.iter().filter(takes_records).filter(is_target).map(retarget).collect();
@@ -150,15 +167,21 @@ impl Arguments {
             format!("no exporter named {} takes records", printable(name))
         });
         let names: Vec<&str> = exporters.iter().filter(takes_records).map(|exporter| &*exporter.name).collect();
-        let remedy = if names.is_empty() { "add one to the configuration".into() } else { format!("give --exporter one of: {}", names.join(", ")) };
+        let remedy = if names.is_empty() {
+            "add one to the configuration".into()
+        } else {
+            format!("give --exporter one of: {}", names.join(", "))
+        };
         Err(Failure::Usage(format!("{fault}; {remedy}")))
     }
 
     /// Keeps every payload, and with `--skipped` has a rule that finds the stamp.
     fn sampling(&self) -> SamplingConfig {
-        let reasons = EvalDecisionReason::ALL.into_iter().filter(|reason| !reason.is_chosen()).map(|reason| reason.to_string());
+        let reasons =
+            EvalDecisionReason::ALL.into_iter().filter(|reason| !reason.is_chosen()).map(|reason| reason.to_string());
         let attributes = vec![AttributeTest::new(stamp::REASON.into(), Expected::OneOf(reasons.collect()))];
-        let rule = Rule { name: "skipped".into(), matching: Match { attributes, ..Match::default() }, rate: 1.0, paced: true };
+        let rule =
+            Rule { name: "skipped".into(), matching: Match { attributes, ..Match::default() }, rate: 1.0, paced: true };
         SamplingConfig { rules: self.skipped.then_some(rule).into_iter().collect(), ..SamplingConfig::default() }
     }
 
@@ -166,9 +189,11 @@ impl Arguments {
         let records: HashSet<RecordId> = self.records.iter().flat_map(|id| ids(id)).collect();
         let (apps, skipped) = (self.apps.clone(), self.skipped);
         let served: Vec<_> = exporters.iter().map(|exporter| exporter.route.apps.clone()).collect();
-        let ended = self.since.map_or(0, Timestamp::as_nanosecond)..self.until.map_or(i128::MAX, Timestamp::as_nanosecond);
+        let ended =
+            self.since.map_or(0, Timestamp::as_nanosecond)..self.until.map_or(i128::MAX, Timestamp::as_nanosecond);
         Box::new(move |candidate, end| {
-            let lists_app = |apps: &Vec<String>| candidate.app.is_some_and(|app| apps.iter().any(|name| **name == **app));
+            let lists_app =
+                |apps: &Vec<String>| candidate.app.is_some_and(|app| apps.iter().any(|name| **name == **app));
             let is_wanted = (records.is_empty() || records.contains(&candidate.record))
                 && (apps.is_empty() || lists_app(&apps))
                 && served.iter().any(|apps| apps.as_ref().is_none_or(lists_app))

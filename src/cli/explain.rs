@@ -30,7 +30,8 @@ struct Answer {
 }
 
 pub async fn run(arguments: Arguments) -> Result<(), Failure> {
-    let [id, app] = [&arguments.record_id, arguments.app.as_deref().unwrap_or_default()].map(|text| utf8_percent_encode(text, NON_ALPHANUMERIC));
+    let [id, app] = [&arguments.record_id, arguments.app.as_deref().unwrap_or_default()]
+        .map(|text| utf8_percent_encode(text, NON_ALPHANUMERIC));
     let (json, answer) = arguments.remote.get::<Answer>(&format!("/v1/decisions/{id}?app={app}")).await?;
     if arguments.json {
         return print(&json);

@@ -29,7 +29,8 @@ pub struct Feed<'a> {
 impl<'a> Feed<'a> {
     pub fn open(engine: &'a Engine, paths: &[PathBuf]) -> Result<Self, Failure> {
         let stored = Stored::open(paths)?;
-        let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left").expect("a valid template");
+        let style =
+            ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left").expect("a valid template");
         let progress = ProgressBar::new(stored.total_bytes()).with_style(style).with_finish(ProgressFinish::AndClear);
         Ok(Self { engine, stored, progress, clock: 0, has_warned_of_order: false, faults: 0 })
     }
@@ -50,7 +51,11 @@ impl<'a> Feed<'a> {
         Ok(self.clock)
     }
 
-    fn take(&mut self, request: &StoredRequest, after_step: &mut impl FnMut(bool) -> Result<(), Failure>) -> Result<(), Failure> {
+    fn take(
+        &mut self,
+        request: &StoredRequest,
+        after_step: &mut impl FnMut(bool) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         let (policy, place) = (self.engine.policy(), &request.place);
         let scanned = match scan::scan(&request.protobuf, &Arc::default(), &policy.keys) {
             Ok(scanned) => scanned,
@@ -61,7 +66,9 @@ impl<'a> Feed<'a> {
             self.fault(&format!("{place}: {} of its spans were left out; of the first, {cause}", scanned.rejected));
         }
         let Some(latest) = scanned.spans.iter().map(|span| span.end / NANOS_PER_MILLI).max() else { return Ok(()) };
-        if latest + time::millis(policy.records.idle) < self.clock && !std::mem::replace(&mut self.has_warned_of_order, true) {
+        if latest + time::millis(policy.records.idle) < self.clock
+            && !std::mem::replace(&mut self.has_warned_of_order, true)
+        {
             self.say(&format!(
                 "warning: the input is far out of order: {place} ends at {}, and the clock is already at {}. Its records \
                  count at the later time; give the files oldest first",
@@ -75,12 +82,18 @@ impl<'a> Feed<'a> {
             match self.engine.ingest(&scanned, &policy, self.clock) {
                 Ok(()) => return after_step(false),
                 Err(NotTaken::Full) if self.engine.queues().iter().any(|queue| queue.bytes() > 0) => after_step(true)?,
-                Err(_) => return Ok(self.fault(&format!("{place}: the request does not fit in memory_limit_mib; raise that"))),
+                Err(_) => {
+                    return Ok(self.fault(&format!("{place}: the request does not fit in memory_limit_mib; raise that")));
+                }
             }
         }
     }
 
-    fn close_until(&mut self, until: Millis, after_step: &mut impl FnMut(bool) -> Result<(), Failure>) -> Result<(), Failure> {
+    fn close_until(
+        &mut self,
+        until: Millis,
+        after_step: &mut impl FnMut(bool) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         while let Some(deadline) = self.engine.next_deadline().filter(|deadline| *deadline <= until.max(self.clock)) {
             self.clock = self.clock.max(deadline);
             self.engine.close_due(0, 1, self.clock);
@@ -105,7 +118,9 @@ impl<'a> Feed<'a> {
         match self.faults {
             0 => Ok(()),
             1 => Err(Failure::Incomplete("1 part of the input could not be read, and was left out".into())),
-            faults => Err(Failure::Incomplete(format!("{faults} parts of the input could not be read, and were left out"))),
+            faults => {
+                Err(Failure::Incomplete(format!("{faults} parts of the input could not be read, and were left out")))
+            }
         }
     }
 }

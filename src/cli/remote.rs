@@ -50,16 +50,29 @@ impl Remote {
             request = request.header(AUTHORIZATION, format!("Bearer {}", token.trim()));
         }
         let request = request.body(Empty::<Bytes>::new())?;
-        let tls = if base.starts_with("https:") { tls::client_config(&ClientTls::default()) } else { tls::unused_client_config() }?;
+        let tls = if base.starts_with("https:") {
+            tls::client_config(&ClientTls::default())
+        } else {
+            tls::unused_client_config()
+        }?;
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
         let exchange = async {
-            let (head, body) = Client::builder(TokioExecutor::new()).build(connector).request(request).await?.into_parts();
-            Ok::<_, Box<dyn std::error::Error + Send + Sync>>((head.status, Limited::new(body, MAX_REPLY).collect().await?.to_bytes()))
+            let (head, body) =
+                Client::builder(TokioExecutor::new()).build(connector).request(request).await?.into_parts();
+            Ok::<_, Box<dyn std::error::Error + Send + Sync>>((
+                head.status,
+                Limited::new(body, MAX_REPLY).collect().await?.to_bytes(),
+            ))
         };
-        let (status, body) = tokio::time::timeout(TIMEOUT, exchange).await.unwrap_or_else(|late| Err(late.into())).map_err(|error| {
-            let deepest = std::iter::successors(Some(&*error as &dyn std::error::Error), |error| error.source()).last();
-            RemoteError::Unreachable { admin: base.clone(), cause: deepest.map(ToString::to_string).unwrap_or_default() }
-        })?;
+        let (status, body) =
+            tokio::time::timeout(TIMEOUT, exchange).await.unwrap_or_else(|late| Err(late.into())).map_err(|error| {
+                let deepest =
+                    std::iter::successors(Some(&*error as &dyn std::error::Error), |error| error.source()).last();
+                RemoteError::Unreachable {
+                    admin: base.clone(),
+                    cause: deepest.map(ToString::to_string).unwrap_or_default(),
+                }
+            })?;
         match serde_json::from_slice(&body) {
             _ if status == StatusCode::UNAUTHORIZED => Err(RemoteError::Unauthorized),
             Ok(decoded) => Ok((String::from_utf8_lossy(&body).into_owned(), decoded)),

@@ -55,7 +55,9 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     let settings = Settings { exporters: Vec::new(), ..config::load(Some(&arguments.config))?.settings };
     let (engine, price) = (Engine::offline(&settings, None), settings.sampling.cost_estimate);
     if price.is_none() && settings.sampling.has_budget() {
-        eprintln!("warning: replay prices records at sampling.cost_estimate, which is not set, so the budget limits nothing");
+        eprintln!(
+            "warning: replay prices records at sampling.cost_estimate, which is not set, so the budget limits nothing"
+        );
     }
     let (mut summary, mut out) = (Summary::default(), BufWriter::new(std::io::stdout()));
     let mut feed = Feed::open(&engine, &arguments.paths)?;
@@ -106,7 +108,11 @@ impl Summary {
         };
         let mut summary = json!(Line::of(&self.total, price));
         summary["apps"] = self.apps.iter().map(|(app, counters)| labelled("app", app.clone(), counters)).collect();
-        summary["hours"] = self.hours.iter().map(|(hour, counters)| labelled("hour", time::timestamp(*hour).to_string(), counters)).collect();
+        summary["hours"] = self
+            .hours
+            .iter()
+            .map(|(hour, counters)| labelled("hour", time::timestamp(*hour).to_string(), counters))
+            .collect();
         format!("{summary:#}")
     }
 
@@ -117,13 +123,24 @@ impl Summary {
         let table = |title: &str, rows: Vec<(String, &Counters)>| {
             let mut table = Table::new();
             table.load_style(presets::NOTHING);
-            table.set_header([title, "records"].into_iter().chain(EvalDecisionReason::ALL.map(EvalDecisionReason::as_str)).chain(["spend"]));
+            table.set_header(
+                [title, "records"]
+                    .into_iter()
+                    .chain(EvalDecisionReason::ALL.map(EvalDecisionReason::as_str))
+                    .chain(["spend"]),
+            );
             table.add_rows(rows.into_iter().map(|(label, counters)| Line::of(counters, price).cells(label)));
             table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
             table.trim_fmt()
         };
-        let apps = self.apps.iter().map(|(app, counters)| (if app.is_empty() { "(no app)".into() } else { printable(app) }, counters));
-        let hours = self.hours.iter().map(|(hour, counters)| (time::timestamp(*hour).strftime("%Y-%m-%d %H:00").to_string(), counters));
+        let apps = self
+            .apps
+            .iter()
+            .map(|(app, counters)| (if app.is_empty() { "(no app)".into() } else { printable(app) }, counters));
+        let hours = self
+            .hours
+            .iter()
+            .map(|(hour, counters)| (time::timestamp(*hour).strftime("%Y-%m-%d %H:00").to_string(), counters));
         let pricing = price.map_or("Set sampling.cost_estimate to see the spend.".into(), |price| {
             format!("Each chosen record is priced at {price}, the cost_estimate.")
         });

@@ -62,7 +62,8 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
 }
 
 fn announce(service: &Service, receivers: &Receivers) {
-    let listeners = [("http", service.http_address(), &receivers.http), ("grpc", service.grpc_address(), &receivers.grpc)];
+    let listeners =
+        [("http", service.http_address(), &receivers.http), ("grpc", service.grpc_address(), &receivers.grpc)];
     let mut advice = Vec::new();
     for (protocol, address, listener) in listeners {
         let (Some(address), Some(listener)) = (address, listener) else { continue };

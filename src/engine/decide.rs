@@ -72,8 +72,10 @@ impl Engine {
             }
         }
         let mut apps: Vec<_> = apps.into_values().collect();
-        apps.iter_mut().for_each(|(_, records)| records.sort_unstable_by_key(|record| std::cmp::Reverse((record.0, record.1))));
-        let mut by_size: std::collections::BinaryHeap<_> = apps.iter().enumerate().map(|(place, app)| (app.0, place)).collect();
+        apps.iter_mut()
+            .for_each(|(_, records)| records.sort_unstable_by_key(|record| std::cmp::Reverse((record.0, record.1))));
+        let mut by_size: std::collections::BinaryHeap<_> =
+            apps.iter().enumerate().map(|(place, app)| (app.0, place)).collect();
         let mut keys = Vec::new();
         while excess > 0
             && let Some((total, place)) = by_size.pop()
@@ -89,7 +91,14 @@ impl Engine {
     /// Closes all that is open, but for records that another replica is to decide while `deferring`.
     pub fn close_all(&self, deferring: bool, wall: Millis) {
         for cell in &self.cells {
-            let keys: Vec<Key> = cell.state.lock().0.census().filter(|(.., defers)| !(deferring && *defers)).map(|(key, ..)| key).collect();
+            let keys: Vec<Key> = cell
+                .state
+                .lock()
+                .0
+                .census()
+                .filter(|(.., defers)| !(deferring && *defers))
+                .map(|(key, ..)| key)
+                .collect();
             self.close_early(&keys, ClosedBy::Shutdown, wall);
         }
     }
@@ -114,20 +123,32 @@ impl Engine {
         }
     }
 
-    fn judge(&self, shard: &mut Shard, closed: &[Closed], policy: &Policy, (now, wall): (Millis, Millis), out: &mut Output) {
+    fn judge(
+        &self,
+        shard: &mut Shard,
+        closed: &[Closed],
+        policy: &Policy,
+        (now, wall): (Millis, Millis),
+        out: &mut Output,
+    ) {
         if closed.is_empty() {
             return;
         }
         let candidates: Vec<_> = closed.iter().map(|closed| shard.candidate(*closed, policy)).collect();
         let sampled: Vec<_> = match self.offline.as_ref().and_then(|offline| offline.judge.as_ref()) {
-            Some(judge) => closed.iter().zip(&candidates).map(|(closed, candidate)| (judge(candidate, shard.ended(*closed)), None)).collect(),
+            Some(judge) => closed
+                .iter()
+                .zip(&candidates)
+                .map(|(closed, candidate)| (judge(candidate, shard.ended(*closed)), None))
+                .collect(),
             None => {
                 let mut gate = self.gate_at(wall);
                 candidates.iter().map(|candidate| self.sample(&mut gate, candidate, policy, out)).collect()
             }
         };
         for (&closed, (verdict, ticket)) in closed.iter().zip(sampled) {
-            if ticket.is_some() || policy.in_fleet() && verdict.needs_limits() && shard.may_be_chosen_elsewhere(closed) {
+            if ticket.is_some() || policy.in_fleet() && verdict.needs_limits() && shard.may_be_chosen_elsewhere(closed)
+            {
                 self.fleet.submit(shard.claim(closed, verdict, ticket, policy, now), None);
             } else {
                 shard.decide(closed, verdict, policy, now, out);
@@ -136,7 +157,13 @@ impl Engine {
     }
 
     /// With a ticket, the verdict holds only if the fleet's ledger grants it.
-    fn sample(&self, gate: &mut Gate, candidate: &Candidate<'_>, policy: &Policy, out: &mut Output) -> (Verdict, Option<Ticket>) {
+    fn sample(
+        &self,
+        gate: &mut Gate,
+        candidate: &Candidate<'_>,
+        policy: &Policy,
+        out: &mut Output,
+    ) -> (Verdict, Option<Ticket>) {
         let has_backlog = || policy.routes.throttling(candidate.app).any(|place| self.queues[place].has_backlog());
         let sampled = gate.sample(candidate);
         if policy.in_fleet() && candidate.by_conversation {
@@ -144,7 +171,9 @@ impl Engine {
             out.notes.extend(gate.book.conversations.get(&id).map(|&state| Note::Conversation { id, state }));
         }
         match sampled {
-            Sampled::Decided(verdict) if verdict.is_chosen() && has_backlog() => (verdict.skipped_for(Cause::ExporterBacklog), None),
+            Sampled::Decided(verdict) if verdict.is_chosen() && has_backlog() => {
+                (verdict.skipped_for(Cause::ExporterBacklog), None)
+            }
             Sampled::Decided(verdict) => (verdict, None),
             Sampled::Passed(ticket) if has_backlog() => (gate.conclude(ticket, Some(Cause::ExporterBacklog)), None),
             Sampled::Passed(ticket) if policy.in_fleet() => (ticket.verdict.clone(), Some(ticket)),

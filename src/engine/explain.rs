@@ -105,7 +105,9 @@ fn unknown(trace_id: Option<&str>, id: &str, app: Option<&str>) -> Explanation {
 fn remembered(memo: &Memo) -> Explanation {
     let app = memo.fate.app.as_deref().map(str::to_owned);
     let why = match &memo.fate.outcome {
-        Outcome::Decided { verdict, closed_by, .. } => return Explanation { app, ..decided(memo, verdict, *closed_by) },
+        Outcome::Decided { verdict, closed_by, .. } => {
+            return Explanation { app, ..decided(memo, verdict, *closed_by) };
+        }
         Outcome::Outside { .. } => "the trace is outside records.match, so it got no decision",
         Outcome::Context { .. } => "the trace's spans state their own record ids; ask for one of those",
         Outcome::Evaluation => "the trace is an evaluator's own, and a judge is never judged",
@@ -136,7 +138,14 @@ fn decided(memo: &Memo, verdict: &Verdict, closed_by: Option<ClosedBy>) -> Expla
         _ => None,
     };
     let explanation = in_words(verdict, memo.draw);
-    Explanation { state: State::Decided, explanation, h: Some(memo.draw), stamp: Some(stamp), limit, ..Explanation::default() }
+    Explanation {
+        state: State::Decided,
+        explanation,
+        h: Some(memo.draw),
+        stamp: Some(stamp),
+        limit,
+        ..Explanation::default()
+    }
 }
 
 fn in_words(verdict: &Verdict, h: f64) -> String {
@@ -157,14 +166,20 @@ fn in_words(verdict: &Verdict, h: f64) -> String {
     let whose = |of_app| if of_app { "the app's " } else { "" };
     let limit = match verdict.cause {
         None if verdict.reason == EvalDecisionReason::NotConfigured => {
-            return "evaluated outside every limit (not configured): its app is missing from sampling.sample_rate".into();
+            return "evaluated outside every limit (not configured): its app is missing from sampling.sample_rate"
+                .into();
         }
         None if verdict.is_chosen() => return format!("evaluated: {sampling}"),
         None | Some(Cause::Paced) => return format!("not sampled: {sampling}"),
         Some(Cause::Throttle { of_app, limit }) => {
-            format!("throttled: the last minute had used {}throttle of {limit}", if of_app { "the app's " } else { "the " })
+            format!(
+                "throttled: the last minute had used {}throttle of {limit}",
+                if of_app { "the app's " } else { "the " }
+            )
         }
-        Some(Cause::ConversationThrottled) => "throttled: the throttle refused an earlier turn of its conversation".into(),
+        Some(Cause::ConversationThrottled) => {
+            "throttled: the throttle refused an earlier turn of its conversation".into()
+        }
         Some(Cause::ExporterBacklog) => "throttled: an exporter with when_full: throttle had a backlog".into(),
         Some(Cause::LedgerUnavailable) => "throttled: the ledger did not answer within ledger.patience".into(),
         Some(Cause::Budget { of_app, spent, reserved, needed, limit }) => {
@@ -177,8 +192,12 @@ fn in_words(verdict: &Verdict, h: f64) -> String {
 
 /// Two decimals, or as many as show it to be neither zero, one nor `other`.
 fn figure(value: f64, other: f64) -> String {
-    let looks_like = |digits: usize, other: f64| value != other && format!("{value:.digits$}") == format!("{other:.digits$}");
-    let is_coarse = |digits: usize| value > 0.0 && value < 10_f64.powi(1 - digits as i32) && format!("{value:.digits$}").parse() != Ok(value);
-    let digits = (2..12).find(|digits| !is_coarse(*digits) && ![other, 1.0].iter().any(|other| looks_like(*digits, *other)));
+    let looks_like =
+        |digits: usize, other: f64| value != other && format!("{value:.digits$}") == format!("{other:.digits$}");
+    let is_coarse = |digits: usize| {
+        value > 0.0 && value < 10_f64.powi(1 - digits as i32) && format!("{value:.digits$}").parse() != Ok(value)
+    };
+    let digits =
+        (2..12).find(|digits| !is_coarse(*digits) && ![other, 1.0].iter().any(|other| looks_like(*digits, *other)));
     format!("{value:.0$}", digits.unwrap_or(12))
 }

@@ -113,7 +113,8 @@ impl Fleet {
     pub fn take_claims(&self, at_most: usize) -> Vec<Pending> {
         let claims = &mut self.outbox.lock().claims;
         let mut records = HashSet::new();
-        let distinct = claims.iter().take(at_most).take_while(|pending| records.insert(pending.claim.memo.key.id)).count();
+        let distinct =
+            claims.iter().take(at_most).take_while(|pending| records.insert(pending.claim.memo.key.id)).count();
         claims.drain(..distinct).collect()
     }
 
@@ -162,7 +163,8 @@ impl Fleet {
 impl Engine {
     /// Drops the claims that another replica's word has settled meanwhile.
     pub fn keep_awaited(&self, claims: &mut Vec<Pending>) {
-        claims.retain(|Pending { claim, .. }| self.cells[self.shard_of(claim.memo.key.id)].state.lock().0.awaits(claim));
+        claims
+            .retain(|Pending { claim, .. }| self.cells[self.shard_of(claim.memo.key.id)].state.lock().0.awaits(claim));
     }
 
     /// Has a share for the scope of each claim whose app has limits of its own.
@@ -190,7 +192,9 @@ impl Engine {
             let now = step.now;
             for (Pending { mut claim, _waiter }, answer) in answers {
                 step.in_shard_of(claim.memo.key.id, |shard, policy, out| {
-                    let Some(verdict) = claim.memo.fate.verdict().filter(|_| shard.awaits(&claim)).cloned() else { return };
+                    let Some(verdict) = claim.memo.fate.verdict().filter(|_| shard.awaits(&claim)).cloned() else {
+                        return;
+                    };
                     let conclude = |ticket, refusal| self.gate_at(wall).conclude(ticket, refusal);
                     let settlement = match (answer, claim.ticket.take()) {
                         (Answer::Theirs(memo), _) => Settlement::Theirs(memo),
@@ -209,11 +213,15 @@ impl Engine {
         let now = self.clock.lock().advance(wall);
         let overdue = {
             let claims = &mut self.fleet.outbox.lock().claims;
-            let (overdue, waiting): (VecDeque<_>, _) = claims.drain(..).partition(|pending| all || pending.claim.give_up <= now);
+            let (overdue, waiting): (VecDeque<_>, _) =
+                claims.drain(..).partition(|pending| all || pending.claim.give_up <= now);
             *claims = waiting;
             overdue
         };
-        self.settle(overdue.into_iter().map(|pending| (pending, Answer::Refused(Cause::LedgerUnavailable))).collect(), wall);
+        self.settle(
+            overdue.into_iter().map(|pending| (pending, Answer::Refused(Cause::LedgerUnavailable))).collect(),
+            wall,
+        );
     }
 
     /// Takes in what another replica has said.
@@ -222,8 +230,12 @@ impl Engine {
             let now = step.now;
             for note in notes {
                 match note {
-                    Note::Part(part) => step.in_shard_of(part.key.id, |shard, policy, out| shard.take_part(*part, policy, now, out)),
-                    Note::Memo(memo) => step.in_shard_of(memo.key.id, |shard, policy, out| shard.take_memo(memo, policy, now, out)),
+                    Note::Part(part) => {
+                        step.in_shard_of(part.key.id, |shard, policy, out| shard.take_part(*part, policy, now, out))
+                    }
+                    Note::Memo(memo) => {
+                        step.in_shard_of(memo.key.id, |shard, policy, out| shard.take_memo(memo, policy, now, out))
+                    }
                     Note::Report(report) => step.file(report, false, true),
                     Note::Conversation { id, state } => self.gate_at(wall).merge_conversation(id, state),
                 }

@@ -56,7 +56,13 @@ impl Engine {
     }
 
     /// Takes a metrics or logs request.
-    pub fn pass_through(&self, signal: Signal, request: &[u8], headers: &Forwarded, wall: Millis) -> Result<(), NotTaken> {
+    pub fn pass_through(
+        &self,
+        signal: Signal,
+        request: &[u8],
+        headers: &Forwarded,
+        wall: Millis,
+    ) -> Result<(), NotTaken> {
         let policy = self.policy();
         let is_metrics = signal == Signal::Metrics;
         if !policy.routes.takes(signal) {
@@ -80,7 +86,8 @@ impl Engine {
             return Err(NotTaken::Storage);
         }
         let lease = self.admitted.lease(cost);
-        let others = self.open_claim(policy) + self.remembered_bytes() + self.queued_bytes() + self.admitted.total() - cost;
+        let others =
+            self.open_claim(policy) + self.remembered_bytes() + self.queued_bytes() + self.admitted.total() - cost;
         // A request larger than the room that is ever free must still get in when there is little else.
         let fits = others + cost.min(self.shares.capacity / 2) <= self.shares.capacity;
         if fits { Ok(lease) } else { Err(NotTaken::Full) }
@@ -91,7 +98,8 @@ impl Step<'_> {
     fn take(&mut self, scanned: &Scanned<'_>) {
         let (engine, now, all) = (self.engine, self.now, &scanned.spans[..]);
         let Some(origin) = scanned.origins.first() else { return };
-        let (tenant, first_serial) = (Key::tenant_of(&origin.headers), engine.arrivals.fetch_add(all.len() as u32, Relaxed));
+        let (tenant, first_serial) =
+            (Key::tenant_of(&origin.headers), engine.arrivals.fetch_add(all.len() as u32, Relaxed));
         let serial = |span: &Span<'_>| first_serial.wrapping_add(all.element_offset(span).unwrap_or(0) as u32);
 
         let runs = all.chunk_by(|a, b| a.trace == b.trace);

@@ -84,7 +84,10 @@ impl Engine {
     pub fn new(settings: &Settings, wall: Millis) -> Self {
         let (shares, policy) = (Shares::of(settings), Policy::new(settings));
         let queue = |exporter: &crate::config::Exporter| {
-            Queue::new(exporter.name.clone(), (exporter.route.when_full == WhenFull::Throttle).then(|| shares.backlog()))
+            Queue::new(
+                exporter.name.clone(),
+                (exporter.route.when_full == WhenFull::Throttle).then(|| shares.backlog()),
+            )
         };
         Self {
             shares,
@@ -137,7 +140,14 @@ impl Engine {
     }
 
     /// `taken` says, for each item of the batch, whether the backend has it.
-    pub fn finish_delivery(&self, place: usize, batch: &[Queued], taken: &[bool], lost: [u64; Loss::ALL.len()], wall: Millis) {
+    pub fn finish_delivery(
+        &self,
+        place: usize,
+        batch: &[Queued],
+        taken: &[bool],
+        lost: [u64; Loss::ALL.len()],
+        wall: Millis,
+    ) {
         let _turn = self.turn.read();
         if batch.iter().any(|queued| queued.item.record.is_some()) {
             let mut gate = self.gate.lock();

@@ -33,7 +33,9 @@ impl Engine {
             }
             Entry::Book(book) => self.gate.get_mut().book = book.into_owned(),
             Entry::Change { wall, change } => self.gate.get_mut().restore(wall, change),
-            Entry::Queued { exporter, id, item } => drop(queued.entry(exporter.into()).or_default().insert(id, item.into_owned())),
+            Entry::Queued { exporter, id, item } => {
+                drop(queued.entry(exporter.into()).or_default().insert(id, item.into_owned()))
+            }
             Entry::Finished { exporter, ids } => {
                 let items = queued.entry(exporter.into()).or_default();
                 ids.iter().for_each(|id| drop(items.remove(id)));

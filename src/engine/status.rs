@@ -254,7 +254,11 @@ impl Engine {
                 limits: gate.figures(None).into(),
                 unbudgeted_usd: (gate.book.unbudgeted + self.fleet.unbudgeted_elsewhere()).usd(),
                 unpriced_records: gate.book.unpriced,
-                cost_reports: counts(&[("counted", Count::CostCounted), ("repeated", Count::CostRepeated), ("invalid", Count::CostInvalid)]),
+                cost_reports: counts(&[
+                    ("counted", Count::CostCounted),
+                    ("repeated", Count::CostRepeated),
+                    ("invalid", Count::CostInvalid),
+                ]),
             },
             scores: scores(&gate),
             apps: Vec::from_iter(series.chunk_by(|(a, _), (b, _)| a.0 == b.0).map(|of_app| {

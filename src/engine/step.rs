@@ -100,7 +100,10 @@ impl Step<'_> {
         for Filed { report, subject, ours, received_here } in filed {
             let is_cost = matches!(report.content, Content::Cost { .. });
             let fresh = engine.gate_at(self.wall).report(report, subject, ours);
-            engine.count(if fresh { Count::CostCounted } else { Count::CostRepeated }, u64::from(is_cost && received_here));
+            engine.count(
+                if fresh { Count::CostCounted } else { Count::CostRepeated },
+                u64::from(is_cost && received_here),
+            );
         }
         engine.fleet.tell(notes);
         if !decisions.is_empty() {

@@ -17,8 +17,8 @@ use super::item::{Cargo, encoded_size};
 use super::queue::{Loss, Queue, Queued};
 use crate::config::{Destination, MIB, Retry, Signal};
 use crate::engine::Engine;
-use crate::otlp::write::{self, Piece};
 use crate::logging::warn_seldom;
+use crate::otlp::write::{self, Piece};
 
 /// How long a small batch waits for company.
 const LINGER: Duration = Duration::from_millis(50);
@@ -40,8 +40,11 @@ pub struct Link {
 
 impl Link {
     pub fn new(destination: &Destination) -> Result<Self, SetupError> {
-        let local_retry =
-            Retry { initial_interval: Duration::from_secs(1), max_interval: Duration::from_secs(10), max_elapsed_time: None };
+        let local_retry = Retry {
+            initial_interval: Duration::from_secs(1),
+            max_interval: Duration::from_secs(10),
+            max_elapsed_time: None,
+        };
         let (retry, max_request_size, in_order) = match destination {
             Destination::Otlp(otlp) => (otlp.retry.clone(), otlp.max_request_size, false),
             Destination::Debug | Destination::File { .. } => (Some(local_retry), usize::MAX, true),
@@ -70,7 +73,13 @@ pub struct Courier {
 
 impl Courier {
     /// `place` is the exporter's in the configuration.
-    pub fn start(engine: Arc<Engine>, place: usize, forwards_headers: bool, link: Link, hurry: CancellationToken) -> Arc<Self> {
+    pub fn start(
+        engine: Arc<Engine>,
+        place: usize,
+        forwards_headers: bool,
+        link: Link,
+        hurry: CancellationToken,
+    ) -> Arc<Self> {
         let courier = Arc::new(Self { engine, place, forwards_headers, link: Mutex::new(Arc::new(link)), hurry });
         tokio::spawn(courier.clone().run());
         courier
@@ -127,7 +136,11 @@ impl Courier {
     }
 
     /// Returns the spans lost for each reason, and for each item whether the backend took its last span.
-    async fn deliver_spans(&self, batch: &[Queued], headers: &[(String, Vec<u8>)]) -> ([u64; Loss::ALL.len()], Vec<bool>) {
+    async fn deliver_spans(
+        &self,
+        batch: &[Queued],
+        headers: &[(String, Vec<u8>)],
+    ) -> ([u64; Loss::ALL.len()], Vec<bool>) {
         let (mut pieces, mut ends) = (Vec::<Piece>::new(), Vec::new());
         for queued in batch {
             pieces.extend_from_slice(queued.item.pieces());

@@ -66,7 +66,8 @@ impl Lane {
     fn wants_decision(&self, fate: &Fate) -> bool {
         // TruLens reads every reason but `evaluated` as skipped, and would then not judge the record.
         let misleads = |reason| reason == EvalDecisionReason::NotConfigured && self.route.records != Selection::None;
-        fate.verdict().is_some_and(|verdict| self.route.decisions.takes(verdict.is_chosen()) && !misleads(verdict.reason))
+        fate.verdict()
+            .is_some_and(|verdict| self.route.decisions.takes(verdict.is_chosen()) && !misleads(verdict.reason))
             && self.serves(fate.app.as_ref())
     }
 
@@ -88,8 +89,12 @@ impl Routes {
             route: route.clone(),
             eager: route.records == Selection::All && route.apps.is_none() && !route.stamp_all_spans,
         };
-        let lanes: Vec<Lane> =
-            exporters.iter().enumerate().map(lane).filter(|lane| lane.route.signals.contains(&Signal::Traces)).collect();
+        let lanes: Vec<Lane> = exporters
+            .iter()
+            .enumerate()
+            .map(lane)
+            .filter(|lane| lane.route.signals.contains(&Signal::Traces))
+            .collect();
         let count = |test: fn(&Lane) -> bool| lanes.iter().filter(|lane| test(lane)).count();
         let copies = count(|lane| lane.route.records != Selection::None && lane.route.stamp_all_spans);
         let shared = count(|lane| lane.route.records != Selection::None && !lane.route.stamp_all_spans);
@@ -127,7 +132,10 @@ impl Routes {
 
     /// The places of the exporters whose backlog skips this app's records.
     pub fn throttling(&self, app: Option<&Name>) -> impl Iterator<Item = usize> {
-        self.lanes.iter().filter(move |lane| lane.route.when_full == WhenFull::Throttle && lane.serves(app)).map(|lane| lane.place)
+        self.lanes
+            .iter()
+            .filter(move |lane| lane.route.when_full == WhenFull::Throttle && lane.serves(app))
+            .map(|lane| lane.place)
     }
 
     /// Spans that need no stamp, for the exporters that need not wait.
@@ -145,12 +153,14 @@ impl Routes {
         let spans: Vec<_> = spans.into_iter().map(|held| (held.passed, Some(held.id) == root, piece(held))).collect();
 
         for lane in &self.lanes {
-            let (wants_spans, decision_span) = (lane.wants(fate), decision.as_ref().filter(|_| lane.wants_decision(fate)));
+            let (wants_spans, decision_span) =
+                (lane.wants(fate), decision.as_ref().filter(|_| lane.wants_decision(fate)));
             if !wants_spans && decision_span.is_none() {
                 continue;
             }
             let stamp = fate.verdict().map(|verdict| Stamp::new(fate, verdict, lane.route.stamp_prefix.as_deref()));
-            let mut decision_span = decision_span.zip(stamp.as_ref()).map(|(span, stamp)| span.write(fate.app.as_deref(), stamp));
+            let mut decision_span =
+                decision_span.zip(stamp.as_ref()).map(|(span, stamp)| span.write(fate.app.as_deref(), stamp));
             let mut pieces = Vec::with_capacity(if wants_spans { spans.len() + 1 } else { 1 });
             for (_, is_root, piece) in spans.iter().filter(|(passed, ..)| wants_spans && !(lane.eager && *passed)) {
                 // An evaluator may start as soon as it has the root, so all else goes first.
@@ -190,7 +200,8 @@ impl Routes {
 
     /// A metrics or logs request.
     pub fn whole(&self, signal: Signal, request: &[u8], headers: &Forwarded, items: &mut Items) {
-        let item = Item::of(Cargo::Whole { signal, request: Bytes::copy_from_slice(request), headers: headers.clone() });
+        let item =
+            Item::of(Cargo::Whole { signal, request: Bytes::copy_from_slice(request), headers: headers.clone() });
         let places = self.signals.iter().enumerate().filter(|(_, signals)| signals.contains(&signal));
         items.extend(places.map(|(place, _)| (place, item.clone())));
     }

@@ -87,7 +87,8 @@ impl<'a> Stamp<'a> {
 
     fn replaces(&self, key: &[u8]) -> bool {
         let among = |keys: &[&str], key: &[u8]| keys.iter().any(|known| known.as_bytes() == key);
-        let mut rests = [PREFIX].into_iter().chain(self.extra_prefix).filter_map(|prefix| key.strip_prefix(prefix.as_bytes()));
+        let mut rests =
+            [PREFIX].into_iter().chain(self.extra_prefix).filter_map(|prefix| key.strip_prefix(prefix.as_bytes()));
         among(&OWN_KEYS, key) || rests.any(|rest| among(&DECISION_KEYS, rest))
     }
 
@@ -96,7 +97,8 @@ impl<'a> Stamp<'a> {
         let mut span = Vec::with_capacity(piece.span.len() + self.fields.len());
         for (field, value, raw) in wire::fields(&piece.span) {
             match (field, value) {
-                (ATTRIBUTES, Value::Bytes(pair)) if wire::children(pair, 1).last().is_some_and(|key| self.replaces(key)) => {}
+                (ATTRIBUTES, Value::Bytes(pair))
+                    if wire::children(pair, 1).last().is_some_and(|key| self.replaces(key)) => {}
                 _ => span.extend_from_slice(raw),
             }
         }

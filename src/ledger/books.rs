@@ -42,7 +42,19 @@ impl Books {
     pub fn new(prefix: &str, replica: u64) -> Self {
         let (script, prefix) = (Script::new(include_str!("round.lua")), prefix.to_owned());
         let (rows, slots) = Default::default();
-        Self { script, prefix, replica, epoch: 0, rounds: 0, server_time: 0, restoring: false, day: 0, rows, slots, apps_told: 0 }
+        Self {
+            script,
+            prefix,
+            replica,
+            epoch: 0,
+            rounds: 0,
+            server_time: 0,
+            restoring: false,
+            day: 0,
+            rows,
+            slots,
+            apps_told: 0,
+        }
     }
 
     /// Returns an answer for each claim, or none if they must be made again.
@@ -58,10 +70,12 @@ impl Books {
             self.rows.clear();
         }
         let tells_all = self.restoring || self.server_time.abs_diff(self.apps_told) >= SECOND;
-        let is_claimed = |app: &Name| claims.iter().flat_map(|pending| &pending.claim.ticket).any(|ticket| ticket.scope == *app);
+        let is_claimed =
+            |app: &Name| claims.iter().flat_map(|pending| &pending.claim.ticket).any(|ticket| ticket.scope == *app);
         standing.shares.retain(|share| tells_all || share.scope.as_ref().is_none_or(is_claimed));
 
-        let (epoch, rounds, server_time, figures, answers): Reply = self.invocation(engine, &standing, claims).invoke_async(connection).await?;
+        let (epoch, rounds, server_time, figures, answers): Reply =
+            self.invocation(engine, &standing, claims).invoke_async(connection).await?;
         let wall = time::now();
         engine.follow_ledger_clock(server_time as i64 - wall as i64, wall);
         self.restoring = epoch != self.epoch;
@@ -99,7 +113,9 @@ impl Books {
         call.arg(standing.shares.len());
         standing.shares.iter().for_each(|share| protocol::put_share(&mut call, share, standing.unbudgeted));
         call.arg(claims.len());
-        claims.iter().for_each(|Pending { claim, .. }| protocol::put_claim(&mut call, claim, app_share(claim, &standing.shares)));
+        claims.iter().for_each(|Pending { claim, .. }| {
+            protocol::put_claim(&mut call, claim, app_share(claim, &standing.shares))
+        });
         call
     }
 
@@ -131,7 +147,9 @@ impl Books {
             _ => return,
         };
         let places = [Some(app_share(claim, shares)).filter(|place| *place > 0), took_overall.then_some(0)];
-        for share in places.into_iter().flatten().map(|place| &shares[place]).filter(|share| share.limits.throttle.is_some()) {
+        for share in
+            places.into_iter().flatten().map(|place| &shares[place]).filter(|share| share.limits.throttle.is_some())
+        {
             self.slots.push_back((self.server_time, share.scope.clone(), protocol::record_name(claim)));
         }
     }

@@ -34,7 +34,9 @@ pub fn client(settings: &Ledger) -> Result<Client, LedgerError> {
     if *tls == Default::default() {
         return Ok(Client::open(url)?);
     }
-    let identity = |(cert, key): &(PathBuf, PathBuf)| Ok::<_, LedgerError>(ClientTlsConfig { client_cert: read(cert)?, client_key: read(key)? });
+    let identity = |(cert, key): &(PathBuf, PathBuf)| {
+        Ok::<_, LedgerError>(ClientTlsConfig { client_cert: read(cert)?, client_key: read(key)? })
+    };
     let certificates = TlsCertificates {
         client_tls: tls.identity.as_ref().map(identity).transpose()?,
         root_cert: tls.ca_file.as_deref().map(read).transpose()?,

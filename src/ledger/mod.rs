@@ -72,7 +72,9 @@ impl Ledger {
                     }
                 }
                 Err(error) => {
-                    warn_seldom!("{error}; records that need the ledger wait for ledger.patience, and are then skipped");
+                    warn_seldom!(
+                        "{error}; records that need the ledger wait for ledger.patience, and are then skipped"
+                    );
                     sleep(2 * ROUND).await;
                 }
             }
@@ -100,7 +102,11 @@ impl Ledger {
             Some(connection) => connection,
             None => client::connect(&self.settings).await?,
         };
-        let retold = if self.must_retell { engine.retell(time::millis(self.last_told.elapsed()) + stream::RETAINED) } else { Vec::new() };
+        let retold = if self.must_retell {
+            engine.retell(time::millis(self.last_told.elapsed()) + stream::RETAINED)
+        } else {
+            Vec::new()
+        };
         let settled = self.settle_claims(engine, &mut connection).await?;
         let mut has_heard_all = false;
         if self.books.restoring {
@@ -120,7 +126,11 @@ impl Ledger {
         Ok(!has_heard_all || settled > 0 && engine.fleet.has_claims())
     }
 
-    async fn settle_claims(&mut self, engine: &Engine, connection: &mut MultiplexedConnection) -> Result<usize, LedgerError> {
+    async fn settle_claims(
+        &mut self,
+        engine: &Engine,
+        connection: &mut MultiplexedConnection,
+    ) -> Result<usize, LedgerError> {
         let mut claims = engine.fleet.take_claims(CLAIMS_A_ROUND);
         engine.keep_awaited(&mut claims);
         let standing = engine.standing(&claims, time::now());

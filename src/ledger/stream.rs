@@ -30,7 +30,12 @@ impl Stream {
         self.cursor = START.into();
     }
 
-    pub async fn tell(&self, connection: &mut MultiplexedConnection, notes: &[Note], server_time: Millis) -> Result<(), LedgerError> {
+    pub async fn tell(
+        &self,
+        connection: &mut MultiplexedConnection,
+        notes: &[Note],
+        server_time: Millis,
+    ) -> Result<(), LedgerError> {
         if notes.is_empty() {
             return Ok(());
         }
@@ -47,7 +52,11 @@ impl Stream {
     }
 
     /// Hands on what other replicas have said, an entry at a time. Returns whether that was all.
-    pub async fn listen(&mut self, connection: &mut MultiplexedConnection, mut hear: impl FnMut(Vec<Note>)) -> Result<bool, LedgerError> {
+    pub async fn listen(
+        &mut self,
+        connection: &mut MultiplexedConnection,
+        mut hear: impl FnMut(Vec<Note>),
+    ) -> Result<bool, LedgerError> {
         let mut read = redis::cmd("XRANGE");
         read.arg(&self.key).arg(&self.cursor).arg("+").arg("COUNT").arg(ENTRIES_A_READ);
         let entries: Entries = read.query_async(connection).await?;
@@ -68,7 +77,9 @@ fn decode(mut bytes: &[u8]) -> Vec<Note> {
         bytes = rest;
     }
     if !bytes.is_empty() {
-        warn_seldom!("ledger: an entry on the stream cannot be read; does another program use keys under ledger.prefix?");
+        warn_seldom!(
+            "ledger: an entry on the stream cannot be read; does another program use keys under ledger.prefix?"
+        );
     }
     notes
 }

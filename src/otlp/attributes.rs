@@ -219,8 +219,10 @@ fn split_pair(pair: &[u8], depth: u32) -> Result<(&[u8], AnyValue<'_>), WireErro
                 any = bytes;
                 // Nearly every value is one scalar, which needs no walk.
                 let mut inner = Reader::new(bytes);
-                let scalar =
-                    matches!(inner.field(), Ok((1, Value::Bytes(_)) | (2 | 3, Value::Varint(_)) | (4, Value::Fixed64(_))));
+                let scalar = matches!(
+                    inner.field(),
+                    Ok((1, Value::Bytes(_)) | (2 | 3, Value::Varint(_)) | (4, Value::Fixed64(_)))
+                );
                 if !(scalar && inner.is_done()) {
                     Message::AnyValue.check(bytes, depth + 1)?;
                 }

@@ -224,9 +224,9 @@ fn other_signal(request: &[u8]) -> Option<Signal> {
     let scopes = wire::children(request, 1).flat_map(|resource| wire::children(resource, 2));
     let item = scopes.flat_map(|scope| wire::children(scope, 2)).next()?;
     let has = |test: fn(u32, Value<'_>) -> bool| wire::fields(item).any(|(field, value, _)| test(field, value));
-    let named = has(|field, value| {
-        matches!((field, value), (1, Value::Bytes(name @ [_, ..])) if name.iter().all(u8::is_ascii_graphic))
-    });
+    let named = has(
+        |field, value| matches!((field, value), (1, Value::Bytes(name @ [_, ..])) if name.iter().all(u8::is_ascii_graphic)),
+    );
     // A metric's data is a message in field 5, 7, 9, 10 or 11 that starts with its points.
     let has_points = has(|field, value| matches!((field, value), (5 | 7 | 9..=11, Value::Bytes([0x0a, ..]))));
     let has_span_times = has(|field, value| matches!((field, value), (7 | 8, Value::Fixed64(_))));

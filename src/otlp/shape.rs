@@ -125,7 +125,9 @@ impl Message {
     fn write_mended(self, bytes: &[u8], out: &mut Vec<u8>) {
         for (field, value, raw) in wire::fields(bytes) {
             match (self.kind(field), value) {
-                (Kind::Text, Value::Bytes(text)) => wire::put_bytes(out, field, String::from_utf8_lossy(text).as_bytes()),
+                (Kind::Text, Value::Bytes(text)) => {
+                    wire::put_bytes(out, field, String::from_utf8_lossy(text).as_bytes())
+                }
                 (Kind::Nested(inner), Value::Bytes(bytes)) => {
                     let mut mended = Vec::with_capacity(bytes.len());
                     inner.write_mended(bytes, &mut mended);

@@ -25,7 +25,8 @@ struct Fields(Map<String, Value>);
 impl Fields {
     /// An unknown key is refused: a misspelt `record_id` would silently charge an evaluation twice.
     fn parse(body: &[u8], keys: &[&str]) -> Result<Self, Refusal> {
-        let wanted = |fault: &str| Refusal::Invalid(format!("{fault}; send a JSON object with the keys {}", keys.join(", ")));
+        let wanted =
+            |fault: &str| Refusal::Invalid(format!("{fault}; send a JSON object with the keys {}", keys.join(", ")));
         if body.len() > MAX_BODY {
             return Err(wanted(&format!("the body is larger than {MAX_BODY} bytes")));
         }
@@ -41,7 +42,9 @@ impl Fields {
     fn text(&self, key: &str) -> Result<Option<String>, Refusal> {
         match self.0.get(key) {
             None | Some(Value::Null) => Ok(None),
-            Some(Value::String(text)) if text.len() <= MAX_RECORD_ID => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
+            Some(Value::String(text)) if text.len() <= MAX_RECORD_ID => {
+                Ok(Some(text.clone()).filter(|text| !text.is_empty()))
+            }
             Some(Value::Number(number)) if !number.is_f64() => Ok(Some(number.to_string())),
             Some(_) => Err(Refusal::Invalid(format!("{key} must be text of at most {MAX_RECORD_ID} bytes"))),
         }
@@ -68,7 +71,7 @@ fn cost_report(body: &[u8]) -> Result<Report, Refusal> {
 
 impl Receiver {
     pub(super) fn cost(&self, body: &[u8]) -> Result<Response, Refusal> {
-        self.report(cost_report(body).inspect_err(|_| drop(self.engine.count(Count::CostInvalid, 1)))?)
+        self.report(cost_report(body).inspect_err(|_| _ = self.engine.count(Count::CostInvalid, 1))?)
     }
 
     pub(super) fn score(&self, body: &[u8]) -> Result<Response, Refusal> {

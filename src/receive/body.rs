@@ -78,7 +78,9 @@ impl<'a> Reader<'a> {
     /// `None` at the body's end.
     pub async fn chunk(&mut self, body: &mut Incoming) -> Result<Option<Bytes>, Refusal> {
         let earned = self.began + Duration::from_secs_f64(self.lease.bytes() as f64 / SLOWEST_RATE);
-        let Some(frame) = timeout_at(earned.min(Instant::now()) + SLOW, body.frame()).await.map_err(|_| Refusal::Slow)? else {
+        let Some(frame) =
+            timeout_at(earned.min(Instant::now()) + SLOW, body.frame()).await.map_err(|_| Refusal::Slow)?
+        else {
             return Ok(None);
         };
         let chunk = frame.map_err(|_| Refusal::CutOff)?.into_data().unwrap_or_default();

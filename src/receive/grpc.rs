@@ -48,7 +48,9 @@ impl Receiver {
 
     async fn call(&self, head: &Parts, body: &mut Incoming, max_size: usize) -> Result<Vec<u8>, Refusal> {
         if !is_grpc(&head.headers) {
-            return Err(Refusal::NoSuchRoute("this is the gRPC port; send HTTP to the HTTP receiver, by default on port 4318"));
+            return Err(Refusal::NoSuchRoute(
+                "this is the gRPC port; send HTTP to the HTTP receiver, by default on port 4318",
+            ));
         }
         self.authorize(&head.headers)?;
         let signal = match head.uri.path() {

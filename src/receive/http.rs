@@ -55,7 +55,9 @@ impl Receiver {
     async fn route(&self, head: &Parts, body: &mut Incoming, max_size: usize) -> Result<Response, Refusal> {
         let headers = &head.headers;
         if grpc::is_grpc(headers) {
-            return Err(Refusal::NoSuchRoute("this is the HTTP port; send gRPC to the gRPC receiver, by default on port 4317"));
+            return Err(Refusal::NoSuchRoute(
+                "this is the HTTP port; send gRPC to the gRPC receiver, by default on port 4317",
+            ));
         }
         self.authorize(headers)?;
         let route = match head.uri.path().trim_matches('/') {
@@ -92,12 +94,20 @@ impl Receiver {
         Ok(response)
     }
 
-    fn export(&self, signal: Signal, bytes: &[u8], headers: &HeaderMap, reader: &mut Reader<'_>, max_size: usize) -> Result<Response, Refusal> {
+    fn export(
+        &self,
+        signal: Signal,
+        bytes: &[u8],
+        headers: &HeaderMap,
+        reader: &mut Reader<'_>,
+        max_size: usize,
+    ) -> Result<Response, Refusal> {
         if encoding(headers).ok_or(Refusal::ContentType)? == Encoding::Protobuf {
             return Ok(reply(StatusCode::OK, PROTOBUF, self.take(signal, bytes, headers)?.encode_to_vec()));
         }
         reader.reserve(bytes.len())?;
-        let protobuf = if bytes.is_empty() { Ok::<_, JsonError>(Vec::new()) } else { json::to_protobuf(signal, bytes, max_size) }?;
+        let protobuf =
+            if bytes.is_empty() { Ok::<_, JsonError>(Vec::new()) } else { json::to_protobuf(signal, bytes, max_size) }?;
         let body = self.take(signal, &protobuf, headers)?.partial_success.map_or(json!({}), |partial| {
             json!({"partialSuccess": {"rejectedSpans": partial.rejected_spans.to_string(), "errorMessage": partial.error_message}})
         });
@@ -112,9 +122,11 @@ impl Receiver {
         }
         let ((status, code), message) = (refusal.codes(), refusal.to_string());
         let mut response = match encoding(headers) {
-            Some(Encoding::Protobuf) => {
-                reply(status, PROTOBUF, tonic_types::Status { code: code.into(), message, details: Vec::new() }.encode_to_vec())
-            }
+            Some(Encoding::Protobuf) => reply(
+                status,
+                PROTOBUF,
+                tonic_types::Status { code: code.into(), message, details: Vec::new() }.encode_to_vec(),
+            ),
             _ => json_reply(status, &json!({"code": i32::from(code), "message": message})),
         };
         response.headers_mut().extend(match status {

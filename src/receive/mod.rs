@@ -38,7 +38,8 @@ impl Receiver {
     }
 
     fn forwarded(&self, headers: &HeaderMap) -> Forwarded {
-        let values = |name| headers.get_all(name).iter().map(move |value| (format!("{name}"), value.as_bytes().to_vec()));
+        let values =
+            |name| headers.get_all(name).iter().map(move |value| (format!("{name}"), value.as_bytes().to_vec()));
         Arc::new(self.forward_headers.iter().flat_map(values).collect())
     }
 

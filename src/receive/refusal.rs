@@ -37,9 +37,9 @@ pub enum Refusal {
     #[error("the body cannot be inflated: {0}")]
     Inflate(std::io::Error),
     #[error(
-        "the body looks like OTLP {0}, which belong at /v1/{0}. An exporter that is given a full URL may post every \
+        "the body looks like OTLP {signal}, which belong at /v1/{signal}. An exporter that is given a full URL may post every \
          signal to it: give it the base URL instead, as in OTEL_EXPORTER_OTLP_ENDPOINT=http://HOST:4318",
-        .0.as_str()
+        signal = .0.as_str()
     )]
     WrongSignal(Signal),
     #[error(transparent)]
@@ -84,9 +84,12 @@ impl Refusal {
             | Self::NotTaken(NotTaken::TooLarge)
             | Self::Protobuf(ScanError::TooManySpans)
             | Self::Json(JsonError::TooLarge { .. }) => (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted),
-            Self::CutOff | Self::Inflate(_) | Self::WrongSignal(_) | Self::Protobuf(_) | Self::Json(_) | Self::Invalid(_) => {
-                (StatusCode::BAD_REQUEST, Code::InvalidArgument)
-            }
+            Self::CutOff
+            | Self::Inflate(_)
+            | Self::WrongSignal(_)
+            | Self::Protobuf(_)
+            | Self::Json(_)
+            | Self::Invalid(_) => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
         }
     }
 

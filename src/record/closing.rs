@@ -46,7 +46,14 @@ pub enum Settlement {
 
 impl Shard {
     /// Closes up to `limit` records that are due. Those that need no verdict are dealt with here.
-    pub fn close_due(&mut self, policy: &Policy, now: Millis, ledger_is_current: bool, limit: usize, out: &mut Output) -> Vec<Closed> {
+    pub fn close_due(
+        &mut self,
+        policy: &Policy,
+        now: Millis,
+        ledger_is_current: bool,
+        limit: usize,
+        out: &mut Output,
+    ) -> Vec<Closed> {
         let mut closed = Vec::new();
         for _ in 0..limit {
             let Some(place) = self.open.pop_due(now) else { break };
@@ -54,7 +61,9 @@ impl Shard {
             let (deadline, closed_by) = head.closes(policy);
             let give_up = deadline + policy.patience.unwrap_or(0);
             // Without the other replicas' facts, a rule that would choose the record might not be seen to match.
-            let needs_ledger = || head.may_be_chosen() && (head.app.is_none() || policy.sampling.app_rate(head.app.as_deref()).is_some());
+            let needs_ledger = || {
+                head.may_be_chosen() && (head.app.is_none() || policy.sampling.app_rate(head.app.as_deref()).is_some())
+            };
             if !ledger_is_current && now < give_up && needs_ledger() && closed_by != ClosedBy::MaxSize {
                 self.open.set_deadline(place, give_up.min(now + SECOND / 2));
             } else {
@@ -65,7 +74,14 @@ impl Shard {
     }
 
     /// Closes a record before it is due.
-    pub fn close_early(&mut self, key: Key, closed_by: ClosedBy, policy: &Policy, now: Millis, out: &mut Output) -> Option<Closed> {
+    pub fn close_early(
+        &mut self,
+        key: Key,
+        closed_by: ClosedBy,
+        policy: &Policy,
+        now: Millis,
+        out: &mut Output,
+    ) -> Option<Closed> {
         let place = self.open.find(key).filter(|place| !self.open[*place].head.claimed)?;
         if self.open[place].head.defers() && self.open[place].spans.held().is_empty() {
             // Another replica will decide, and nothing here waits for that.
@@ -80,10 +96,25 @@ impl Shard {
     /// spans wait for another replica to decide.
     pub fn census(&self) -> impl Iterator<Item = (Key, Option<&Name>, Millis, usize, bool)> {
         let waiting = self.open.iter().filter(|(_, open)| !open.head.claimed);
-        waiting.map(|(_, open)| (open.head.key, open.head.app(), open.head.opened, open.bytes(), open.head.defers() && !open.spans.held().is_empty()))
+        waiting.map(|(_, open)| {
+            (
+                open.head.key,
+                open.head.app(),
+                open.head.opened,
+                open.bytes(),
+                open.head.defers() && !open.spans.held().is_empty(),
+            )
+        })
     }
 
-    fn close(&mut self, place: Place, closed_by: ClosedBy, policy: &Policy, now: Millis, out: &mut Output) -> Option<Closed> {
+    fn close(
+        &mut self,
+        place: Place,
+        closed_by: ClosedBy,
+        policy: &Policy,
+        now: Millis,
+        out: &mut Output,
+    ) -> Option<Closed> {
         let open = &self.open[place];
         let (head, closed) = (&open.head, Closed { place, closed_by });
         if head.tops.is_empty() {
@@ -119,7 +150,8 @@ impl Shard {
         let rate = |rating: &Option<Rating<'_>>| rating.map_or(1.0, |rating| rating.rate);
         let current = policy.sampling.rate(&facts);
         // A reload may lower an open record's rate, and never raises it.
-        let lower = policy.superseded(head.generation).map(|old| old.rate(&facts)).filter(|old| rate(old) < rate(&current));
+        let lower =
+            policy.superseded(head.generation).map(|old| old.rate(&facts)).filter(|old| rate(old) < rate(&current));
         Candidate {
             record: head.key.id,
             app: head.app(),
@@ -151,7 +183,14 @@ impl Shard {
     }
 
     /// Leaves a closed record to wait for the ledger. Spans that come meanwhile still join it.
-    pub fn claim(&mut self, closed: Closed, verdict: Verdict, ticket: Option<Ticket>, policy: &Policy, now: Millis) -> Claim {
+    pub fn claim(
+        &mut self,
+        closed: Closed,
+        verdict: Verdict,
+        ticket: Option<Ticket>,
+        policy: &Policy,
+        now: Millis,
+    ) -> Claim {
         let head = &mut self.open[closed.place].head;
         head.claimed = true;
         let give_up = head.closes(policy).0.min(now) + policy.patience.unwrap_or(0);
@@ -176,7 +215,10 @@ impl Shard {
         match (settlement, claim.asked_as, claim.memo.fate.closed_by()) {
             (Settlement::Theirs(memo), ..) => self.take_memo(memo, policy, now, out),
             (Settlement::Ours(verdict), Some(id), _) => {
-                let fate = Fate { app: claim.memo.fate.app.clone(), outcome: Outcome::Decided { verdict, closed_by: None, ours: true } };
+                let fate = Fate {
+                    app: claim.memo.fate.app.clone(),
+                    outcome: Outcome::Decided { verdict, closed_by: None, ours: true },
+                };
                 let memo = self.new_memo(key, claim.memo.draw, NO_PARENT, fate, now);
                 out.decisions.push(Decision { id: key.id, stated_id: Some(id), fate: memo.fate.clone() });
                 self.bind_to_answer(&memo, policy, out);
@@ -195,7 +237,14 @@ impl Shard {
     }
 
     /// For a caller that asks before the record's spans have closed, or with no spans at all.
-    pub fn candidate_asked<'a>(&self, key: Key, id: &str, app: Option<&'a Name>, salt: &str, policy: &'a Policy) -> Candidate<'a> {
+    pub fn candidate_asked<'a>(
+        &self,
+        key: Key,
+        id: &str,
+        app: Option<&'a Name>,
+        salt: &str,
+        policy: &'a Policy,
+    ) -> Candidate<'a> {
         // Payload that was dropped on the strength of a draw cannot come back, so that draw stands.
         let head = self.open.find(key).map(|place| &self.open[place].head).filter(|head| head.basis >= Basis::Record);
         Candidate {
@@ -209,8 +258,16 @@ impl Shard {
         }
     }
 
-    pub fn claim_asked(&mut self, key: Key, id: &str, candidate: &Candidate<'_>, verdict: Verdict, now: Millis) -> Claim {
-        let fate = Fate { app: candidate.app.cloned(), outcome: Outcome::Decided { verdict, closed_by: None, ours: true } };
+    pub fn claim_asked(
+        &mut self,
+        key: Key,
+        id: &str,
+        candidate: &Candidate<'_>,
+        verdict: Verdict,
+        now: Millis,
+    ) -> Claim {
+        let fate =
+            Fate { app: candidate.app.cloned(), outcome: Outcome::Decided { verdict, closed_by: None, ours: true } };
         let memo = self.new_memo(key, candidate.draw, NO_PARENT, fate, now);
         Claim { memo, ticket: None, give_up: now, asked_as: Some(id.into()) }
     }
@@ -257,7 +314,14 @@ impl Shard {
     }
 
     /// Returns the memo, and the id that the record stated.
-    fn finish(&mut self, place: Place, fate: Fate, policy: &Policy, now: Millis, out: &mut Output) -> (Memo, Option<Box<str>>) {
+    fn finish(
+        &mut self,
+        place: Place,
+        fate: Fate,
+        policy: &Policy,
+        now: Millis,
+        out: &mut Output,
+    ) -> (Memo, Option<Box<str>>) {
         let open = self.take_open(place, &mut out.log);
         let root = open.head.top().map_or(NO_PARENT, |top| top.id);
         let memo = self.new_memo(open.head.key, open.head.draw, root, fate, now);

@@ -62,7 +62,8 @@ impl Context {
         } else if self.spans.bytes() >= records.max_size {
             head.touched
         } else {
-            (head.touched + time::millis(if head.has_root { records.settle } else { records.idle })).min(head.opened + max_age)
+            (head.touched + time::millis(if head.has_root { records.settle } else { records.idle }))
+                .min(head.opened + max_age)
         }
     }
 
@@ -76,10 +77,20 @@ impl Context {
 impl Shard {
     pub(super) fn context_fates(&self, key: Key) -> Vec<Arc<Fate>> {
         let memos = self.remembered.find(key.id).filter(|memo| memo.key == key);
-        memos.filter(|memo| matches!(memo.fate.outcome, Outcome::Context { .. })).map(|memo| memo.fate.clone()).collect()
+        memos
+            .filter(|memo| matches!(memo.fate.outcome, Outcome::Context { .. }))
+            .map(|memo| memo.fate.clone())
+            .collect()
     }
 
-    fn edit_context(&mut self, key: Key, policy: &Policy, now: Millis, out: &mut Output, edit: impl FnOnce(&mut Context, &mut Output)) {
+    fn edit_context(
+        &mut self,
+        key: Key,
+        policy: &Policy,
+        now: Millis,
+        out: &mut Output,
+        edit: impl FnOnce(&mut Context, &mut Output),
+    ) {
         let place = self.contexts.find(key).unwrap_or_else(|| {
             let head = Head { key, opened: now, touched: now, awaited: SmallVec::new(), has_root: false };
             let context = Context { head, spans: Spans::default() };
@@ -95,7 +106,9 @@ impl Shard {
             self.end_context(place, policy, out);
             return;
         }
-        out.log.add(|| ShardEntry::Context { head: Cow::Borrowed(&context.head), spans: context.spans.since(saved) }.into());
+        out.log.add(|| {
+            ShardEntry::Context { head: Cow::Borrowed(&context.head), spans: context.spans.since(saved) }.into()
+        });
         let deadline = context.deadline(policy);
         self.contexts.set_deadline(place, deadline);
     }

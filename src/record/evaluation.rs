@@ -26,7 +26,13 @@ pub enum BadReport {
 
 impl Shard {
     /// Moves the evaluation spans out of `spans`, and deals with them.
-    pub(super) fn take_evaluation(&mut self, key: Key, spans: &mut Vec<&Span<'_>>, arrival: &Arrival<'_>, out: &mut Output) {
+    pub(super) fn take_evaluation(
+        &mut self,
+        key: Key,
+        spans: &mut Vec<&Span<'_>>,
+        arrival: &Arrival<'_>,
+        out: &mut Output,
+    ) {
         let policy = arrival.policy;
         let memos = self.remembered.find(key.id).filter(|memo| memo.key == key);
         let (known, others): (Vec<_>, Vec<_>) = memos.partition(|memo| memo.fate.outcome == Outcome::Evaluation);
@@ -69,7 +75,14 @@ impl Shard {
 
     /// Takes everything beneath `starts` out of the trace's open record, and returns those ids.
     /// `edges` are (parent, child) pairs not yet in the record; `NO_PARENT` starts the whole trace.
-    fn sweep(&mut self, key: Key, starts: IdSet, mut edges: Vec<(SpanId, SpanId)>, policy: &Policy, out: &mut Output) -> IdSet {
+    fn sweep(
+        &mut self,
+        key: Key,
+        starts: IdSet,
+        mut edges: Vec<(SpanId, SpanId)>,
+        policy: &Policy,
+        out: &mut Output,
+    ) -> IdSet {
         let place = self.open.find(key).filter(|place| self.open[*place].head.stated.is_none());
         if starts.contains(&NO_PARENT) {
             if let Some(place) = place {
@@ -150,7 +163,8 @@ pub fn read_reports(spans: &[&Span<'_>], out: &mut Output) {
             let named = stated.eval_root_id.id().or_else(|| root?.eval_root_id.id());
             let evaluation = Report::id_of(&[named.as_ref().map_or(&span.trace, |id| id.as_bytes())]);
             let is_root = span.attributes.span_type == SpanType::EvalRoot || span.parent == NO_PARENT;
-            let source = if is_root { CostSource::EvaluationRoot(evaluation) } else { CostSource::EvaluationPart(evaluation) };
+            let source =
+                if is_root { CostSource::EvaluationRoot(evaluation) } else { CostSource::EvaluationPart(evaluation) };
             match amount(stated.cost, stated.currency) {
                 Ok(amount) => add(b"cost", Content::Cost { amount, source }),
                 Err(fault) => out.bad_reports.push(fault),

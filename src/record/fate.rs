@@ -136,6 +136,7 @@ impl Memo {
     /// Whether this takes the place of `other`. A trace can have several context and evaluation memos.
     pub fn replaces(&self, other: &Self) -> bool {
         self.key == other.key
-            && (self.fate.is_of_record() && other.fate.is_of_record() || self.root == other.root && self.fate == other.fate)
+            && (self.fate.is_of_record() && other.fate.is_of_record()
+                || self.root == other.root && self.fate == other.fate)
     }
 }

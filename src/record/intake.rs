@@ -69,7 +69,15 @@ impl Shard {
         self.take(key, true, self.remembered.record(key).cloned(), spans, arrival, out);
     }
 
-    fn take(&mut self, key: Key, stated: bool, memo: Option<Memo>, spans: &[&Span<'_>], arrival: &Arrival<'_>, out: &mut Output) {
+    fn take(
+        &mut self,
+        key: Key,
+        stated: bool,
+        memo: Option<Memo>,
+        spans: &[&Span<'_>],
+        arrival: &Arrival<'_>,
+        out: &mut Output,
+    ) {
         let policy = arrival.policy;
         let place = match (self.open.find(key), memo) {
             (Some(place), _) => place,
@@ -156,8 +164,8 @@ impl Shard {
             });
         }
         let of_other_spans = |memo: &Memo| memo.key == key && memo.is_of_whole_trace();
-        let is_no_record =
-            part.traces.is_empty() && (self.contexts.find(key).is_some() || self.remembered.find(key.id).any(of_other_spans));
+        let is_no_record = part.traces.is_empty()
+            && (self.contexts.find(key).is_some() || self.remembered.find(key.id).any(of_other_spans));
         let place = match self.open.find(key) {
             Some(place) => place,
             None if is_no_record || settled.is_some() => return,

@@ -16,16 +16,26 @@ use crate::sampling::report::Report;
 /// A stated record lives in the shard of its id, and its trace's context in the shard of the trace id.
 #[derive(Debug, Clone)]
 pub enum Notice {
-    Joined { trace: Key, record: RecordId },
+    Joined {
+        trace: Key,
+        record: RecordId,
+    },
     /// With no fate when the record was dissolved.
-    Settled { trace: Key, record: RecordId, fate: Option<Fate> },
+    Settled {
+        trace: Key,
+        record: RecordId,
+        fate: Option<Fate>,
+    },
     /// The record's whole trace is an evaluator's.
-    Dissolve { record: Key },
+    Dissolve {
+        record: Key,
+    },
 }
 
 impl Notice {
     pub fn settled(trace: TraceId, record: Key, fate: Option<&Fate>) -> Self {
-        let fate = fate.map(|fate| Fate { app: fate.app.clone(), outcome: Outcome::Context { chosen: fate.is_chosen() } });
+        let fate =
+            fate.map(|fate| Fate { app: fate.app.clone(), outcome: Outcome::Context { chosen: fate.is_chosen() } });
         Self::Settled { trace: Key { id: RecordId(trace), ..record }, record: record.id, fate }
     }
 

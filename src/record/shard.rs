@@ -67,14 +67,16 @@ impl Shard {
     pub fn find(&self, id: RecordId, policy: &Policy) -> Option<Finding> {
         let memo = self.remembered.find(id).max_by_key(|memo| memo.fate.is_of_record());
         match self.open.find_id(id).map(|place| &self.open[place]) {
-            Some(Open { head, spans }) if memo.is_none_or(|memo| memo.fate.verdict().is_none()) => Some(Finding::Open {
-                spans: spans.marks().len(),
-                has_root: head.has_root(),
-                app: head.app().cloned(),
-                draw: head.draw,
-                closes: head.closes(policy),
-                claimed: head.claimed,
-            }),
+            Some(Open { head, spans }) if memo.is_none_or(|memo| memo.fate.verdict().is_none()) => {
+                Some(Finding::Open {
+                    spans: spans.marks().len(),
+                    has_root: head.has_root(),
+                    app: head.app().cloned(),
+                    draw: head.draw,
+                    closes: head.closes(policy),
+                    claimed: head.claimed,
+                })
+            }
             _ => memo.cloned().map(Finding::Remembered),
         }
     }
@@ -197,7 +199,9 @@ impl Shard {
             write(ShardEntry::Memo(Cow::Borrowed(memo)).into())?;
         }
         for (_, open) in self.open.iter() {
-            write(ShardEntry::Open { head: Cow::Borrowed(&open.head), spans: open.spans.since(Saved::default()) }.into())?;
+            write(
+                ShardEntry::Open { head: Cow::Borrowed(&open.head), spans: open.spans.since(Saved::default()) }.into(),
+            )?;
         }
         for (_, context) in self.contexts.iter() {
             let spans = context.spans.since(Saved::default());

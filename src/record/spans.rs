@@ -204,7 +204,8 @@ impl Spans {
                 nodes.entry(mark.parent).or_default().children_left += 1;
             }
         }
-        let mut ready: Vec<SpanId> = nodes.iter().filter(|(_, node)| node.children_left == 0).map(|(id, _)| *id).collect();
+        let mut ready: Vec<SpanId> =
+            nodes.iter().filter(|(_, node)| node.children_left == 0).map(|(id, _)| *id).collect();
         while let Some(id) = ready.pop() {
             let Some(parent_id) = nodes[&id].parent else { continue };
             let count = nodes.remove(&id).map_or(0, |node| node.own.max(node.below));

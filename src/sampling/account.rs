@@ -19,7 +19,11 @@ impl RecordId {
     pub fn of(id: &str) -> Self {
         let mut trace = [0; 16];
         let lower_case = !id.bytes().any(|byte| byte.is_ascii_uppercase());
-        if lower_case && hex::decode_to_slice(id, &mut trace).is_ok() { Self(trace) } else { Self(digest(&[id.as_bytes()])) }
+        if lower_case && hex::decode_to_slice(id, &mut trace).is_ok() {
+            Self(trace)
+        } else {
+            Self(digest(&[id.as_bytes()]))
+        }
     }
 }
 

@@ -29,14 +29,36 @@ const ID_BYTES: usize = 100;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Change {
-    Slot { app: Option<Name>, overall: bool },
-    Reserve { record: RecordId, scope: Name, amount: Money, evaluators: u8 },
-    Delivery { record: RecordId, taken: bool },
+    Slot {
+        app: Option<Name>,
+        overall: bool,
+    },
+    Reserve {
+        record: RecordId,
+        scope: Name,
+        amount: Money,
+        evaluators: u8,
+    },
+    Delivery {
+        record: RecordId,
+        taken: bool,
+    },
     /// `ours` is false where another replica keeps the money.
-    Report { report: Report, subject: Subject, ours: bool },
-    Conversation { id: u64, state: Conversation },
+    Report {
+        report: Report,
+        subject: Subject,
+        ours: bool,
+    },
+    Conversation {
+        id: u64,
+        state: Conversation,
+    },
     /// A record passed sampling, and was chosen unless a limit `cut` it.
-    Sampled { scope: Name, weight: f64, cut: bool },
+    Sampled {
+        scope: Name,
+        weight: f64,
+        cut: bool,
+    },
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -109,7 +131,8 @@ impl Book {
         if let Some((known, _)) = self.apps.get_key_value(name) {
             return known.clone();
         }
-        let scope = Name::new(if self.apps.len() < MAX_APPS || config.per_app.contains_key(name) { name } else { OTHER_APPS });
+        let scope =
+            Name::new(if self.apps.len() < MAX_APPS || config.per_app.contains_key(name) { name } else { OTHER_APPS });
         self.apps.entry(scope.clone()).or_default();
         scope
     }
@@ -190,7 +213,9 @@ impl Book {
                 let account = match (self.take_account(&record), subject) {
                     (Some(account), _) if account.budgeted || account.day == self.day => account,
                     _ if !ours => return,
-                    (_, Subject::Chosen { app, day, .. }) => Account::new(Some(self.scope(app.as_ref(), config)), day, true),
+                    (_, Subject::Chosen { app, day, .. }) => {
+                        Account::new(Some(self.scope(app.as_ref(), config)), day, true)
+                    }
                     (_, subject) => Account::new(None, self.day, subject == Subject::Nothing),
                 };
                 self.update(record, account, |account| account.add(source, amount));

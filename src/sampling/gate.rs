@@ -235,7 +235,11 @@ impl Gate {
             self.change(Change::Conversation { id, state: Conversation { admitted: passed_throttle, ..state } });
         }
         let verdict = Verdict { day: self.book.day, ..ticket.verdict };
-        self.change(Change::Sampled { scope: ticket.scope.clone(), weight: 1.0 / verdict.rate, cut: refusal.is_some() });
+        self.change(Change::Sampled {
+            scope: ticket.scope.clone(),
+            weight: 1.0 / verdict.rate,
+            cut: refusal.is_some(),
+        });
         if let Some(cause) = refusal {
             return verdict.skipped_for(cause);
         }

@@ -147,9 +147,8 @@ impl Pacer {
         if let Some(shared) = self.peers.pace.filter(|_| !exhausted) {
             return shared;
         }
-        let fresh = |held: &Held| {
-            now < held.at + SECOND && held.exhausted == exhausted && !self.decayed.outgrows(held.decayed)
-        };
+        let fresh =
+            |held: &Held| now < held.at + SECOND && held.exhausted == exhausted && !self.decayed.outgrows(held.decayed);
         if let Some(held) = self.held.filter(fresh) {
             return held.pace;
         }

@@ -41,7 +41,10 @@ pub(crate) enum Expected {
     /// Scalars as written. `200` and `"200"` are the same, since producers differ in which they send.
     OneOf(Vec<String>),
     Regex(regex::Regex),
-    Range { gte: Option<f64>, lte: Option<f64> },
+    Range {
+        gte: Option<f64>,
+        lte: Option<f64>,
+    },
 }
 
 /// An attribute's value, or one element of an array.

@@ -110,10 +110,19 @@ impl Verdict {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Cause {
     Paced,
-    Throttle { of_app: bool, limit: u32 },
+    Throttle {
+        of_app: bool,
+        limit: u32,
+    },
     /// The throttle refused an earlier turn.
     ConversationThrottled,
-    Budget { of_app: bool, spent: Money, reserved: Money, needed: Money, limit: Money },
+    Budget {
+        of_app: bool,
+        spent: Money,
+        reserved: Money,
+        needed: Money,
+        limit: Money,
+    },
     ExporterBacklog,
     LedgerUnavailable,
 }

@@ -61,8 +61,12 @@ impl Connections {
         let _ = self.permits.acquire_many(self.limit).await;
     }
 
-    pub(super) fn spawn<F>(&self, stream: TcpStream, tls: Option<TlsAcceptor>, handle: impl Fn(Request) -> F + Send + Sync + 'static)
-    where
+    pub(super) fn spawn<F>(
+        &self,
+        stream: TcpStream,
+        tls: Option<TlsAcceptor>,
+        handle: impl Fn(Request) -> F + Send + Sync + 'static,
+    ) where
         F: Future<Output = Response> + Send + 'static,
     {
         let Ok(permit) = self.permits.clone().try_acquire_owned() else {
@@ -75,15 +79,20 @@ impl Connections {
             let Some(tls) = tls else { return this.serve(stream, handle).await };
             match timeout(SLOW, tls.accept(stream)).await {
                 Ok(Ok(stream)) => this.serve(stream, handle).await,
-                Ok(Err(error)) if error.kind() == std::io::ErrorKind::InvalidData => warn_seldom!("a TLS handshake failed: {error}"),
+                Ok(Err(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
+                    warn_seldom!("a TLS handshake failed: {error}")
+                }
                 _ => {}
             }
         };
         tokio::spawn(self.dropping.clone().run_until_cancelled_owned(serving));
     }
 
-    async fn serve<F>(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, handle: impl Fn(Request) -> F)
-    where
+    async fn serve<F>(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        handle: impl Fn(Request) -> F,
+    ) where
         F: Future<Output = Response> + Send + 'static,
     {
         // Each request under way holds a clone.

@@ -64,7 +64,9 @@ impl Port {
             tokio::spawn(async move {
                 while let Some(accepted) = connections.closing.run_until_cancelled(listener.accept()).await {
                     match accepted {
-                        Ok((stream, _)) => connections.spawn(stream, tls.as_ref().map(|tls| tls.lock().clone()), handle.clone()),
+                        Ok((stream, _)) => {
+                            connections.spawn(stream, tls.as_ref().map(|tls| tls.lock().clone()), handle.clone())
+                        }
                         Err(error) => {
                             warn_seldom!("cannot accept a connection: {error}");
                             tokio::time::sleep(Duration::from_millis(100)).await;

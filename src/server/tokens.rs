@@ -32,7 +32,8 @@ impl Tokens {
 
     fn include(&self, offered: Option<&[u8]>) -> bool {
         let known = self.0.read();
-        let matches = |offered: [u8; 32]| known.iter().fold(Choice::from(0), |found, token| found | token.ct_eq(&offered));
+        let matches =
+            |offered: [u8; 32]| known.iter().fold(Choice::from(0), |found, token| found | token.ct_eq(&offered));
         known.is_empty() || offered.is_some_and(|token| matches(digest(&[token])).into())
     }
 }

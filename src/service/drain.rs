@@ -52,7 +52,11 @@ impl Service {
             if is_stored {
                 tracing::info!(exporter, spans, "undelivered spans stay in storage for the next start");
             } else {
-                tracing::error!(exporter, spans, "spans are lost: the exporter did not take them in time; `storage` would keep them");
+                tracing::error!(
+                    exporter,
+                    spans,
+                    "spans are lost: the exporter did not take them in time; `storage` would keep them"
+                );
             }
         }
         let admin = self.admin.clone();

@@ -84,7 +84,9 @@ impl Service {
         let links = settings.exporters.iter().map(link).collect::<Result<Vec<_>, _>>()?;
         let ledger = settings.ledger.as_ref().map(|ledger| Ledger::new(ledger, engine.clone())).transpose()?;
         let admin = Arc::new(Admin::new(engine.clone(), Metrics::new(engine.clone(), settings.telemetry.as_ref())?));
-        let writer = journal.zip(settings.storage.as_ref()).map(|(journal, storage)| Writer::new(engine.clone(), journal, storage));
+        let writer = journal
+            .zip(settings.storage.as_ref())
+            .map(|(journal, storage)| Writer::new(engine.clone(), journal, storage));
         let writing = writer.transpose()?.map(Writer::start);
 
         let hurry = CancellationToken::new();

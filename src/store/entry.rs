@@ -19,9 +19,19 @@ pub enum Entry<'a> {
     Replica(u64),
     Shard(ShardEntry<'a>),
     Book(Cow<'a, Book>),
-    Change { wall: Millis, change: Change },
-    Queued { exporter: Cow<'a, str>, id: u64, item: Cow<'a, Item> },
-    Finished { exporter: Cow<'a, str>, ids: Vec<u64> },
+    Change {
+        wall: Millis,
+        change: Change,
+    },
+    Queued {
+        exporter: Cow<'a, str>,
+        id: u64,
+        item: Cow<'a, Item>,
+    },
+    Finished {
+        exporter: Cow<'a, str>,
+        ids: Vec<u64>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -28,7 +28,9 @@ pub fn header(checkpoint_end: u64) -> Vec<u8> {
 
 /// The version is read first, since all after it may differ in a later format.
 pub fn read_header(bytes: &[u8]) -> Header {
-    let Some((version, rest)) = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk) else { return Header::Damaged };
+    let Some((version, rest)) = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk) else {
+        return Header::Damaged;
+    };
     match (u32::from_le_bytes(*version), rest.first_chunk().map(|end| u64::from_le_bytes(*end))) {
         (version, _) if version > FORMAT_VERSION => Header::Newer(version),
         (_, Some(checkpoint_end)) if bytes == header(checkpoint_end) => Header::Valid { checkpoint_end },
@@ -75,7 +77,11 @@ pub fn read_frame(file: &mut impl Read, left: u64) -> io::Result<Frame> {
     [&mut length[..], &mut checksum, &mut seal].into_iter().try_for_each(|field| file.read_exact(field))?;
     if !sealed(&[&length, &checksum]).ends_with(&seal) {
         // A power cut can leave a file longer, with none of the new bytes in it.
-        return Ok(if (length, checksum, seal) == Default::default() && only_zeros(file)? { Frame::Torn } else { Frame::Damaged });
+        return Ok(if (length, checksum, seal) == Default::default() && only_zeros(file)? {
+            Frame::Torn
+        } else {
+            Frame::Damaged
+        });
     }
     let length = u64::from_le_bytes(length);
     if length > left {

@@ -83,12 +83,18 @@ impl Journal {
             Header::Newer(found) => return Err(StoreError::Newer { path, found }),
             Header::Damaged => return Err(StoreError::Damaged { path, offset: 0, cut_at: None }),
         };
-        let damaged = |offset| StoreError::Damaged { path: path.clone(), offset, cut_at: (offset >= checkpoint_end).then_some(offset) };
+        let damaged = |offset| StoreError::Damaged {
+            path: path.clone(),
+            offset,
+            cut_at: (offset >= checkpoint_end).then_some(offset),
+        };
         let mut offset = HEADER_LEN as u64;
         while offset < size.max(checkpoint_end) {
             match frames::read_frame(&mut reader, size - offset).map_err(failed)? {
                 Frame::Whole(body) => {
-                    frames::sections(&body).try_for_each(|section| read_section(section, take)).map_err(|_| damaged(offset))?;
+                    frames::sections(&body)
+                        .try_for_each(|section| read_section(section, take))
+                        .map_err(|_| damaged(offset))?;
                     offset += Frame::len_on_disk(&body);
                 }
                 Frame::Torn if offset >= checkpoint_end => {
@@ -127,7 +133,8 @@ impl Journal {
 
     pub fn begin_checkpoint(&self) -> io::Result<Checkpoint> {
         let path = self.path.join(UNFINISHED);
-        let mut checkpoint = Checkpoint { file: create_private(&path)?, path, log: Log::on(), length: HEADER_LEN as u64 };
+        let mut checkpoint =
+            Checkpoint { file: create_private(&path)?, path, log: Log::on(), length: HEADER_LEN as u64 };
         checkpoint.file.write_all(&frames::header(0))?;
         Ok(checkpoint)
     }

@@ -94,7 +94,9 @@ impl Writer {
 
     fn end(&mut self, commit: u64, fault: Option<String>) {
         match (self.engine.commits.fault(), &fault) {
-            (None, Some(cause)) => tracing::error!("storage: cannot write, so requests are refused until it can: {cause}"),
+            (None, Some(cause)) => {
+                tracing::error!("storage: cannot write, so requests are refused until it can: {cause}")
+            }
             (Some(_), None) => tracing::info!("storage: writing works again"),
             _ => {}
         }
