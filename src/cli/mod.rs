@@ -18,7 +18,7 @@ use crate::config::{self, ConfigErrors, Loaded};
 /// judging within a daily budget, and forwards those.
 #[derive(Parser)]
 #[command(name = "evalsieve", version, args_conflicts_with_subcommands = true)]
-struct Arguments {
+struct CommandLine {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
@@ -63,7 +63,7 @@ enum Failure {
 }
 
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = CommandLine::parse();
     let result = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
         let result = runtime.block_on(execute(arguments.command.unwrap_or(Command::Run(arguments.run))));
         runtime.shutdown_background();
