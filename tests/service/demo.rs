@@ -1,0 +1,1 @@
+//! `evalsieve demo`.

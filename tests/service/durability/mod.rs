@@ -1,0 +1,1 @@
+//! What `storage` keeps across a restart or a crash.
