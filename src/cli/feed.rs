@@ -83,7 +83,9 @@ impl<'a> Feed<'a> {
                 Ok(()) => return after_step(false),
                 Err(NotTaken::Full) if self.engine.queues().iter().any(|queue| queue.bytes() > 0) => after_step(true)?,
                 Err(_) => {
-                    return Ok(self.fault(&format!("{place}: the request does not fit in memory_limit_mib; raise that")));
+                    return Ok(
+                        self.fault(&format!("{place}: the request does not fit in memory_limit_mib; raise that"))
+                    );
                 }
             }
         }

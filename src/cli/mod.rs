@@ -1,11 +1,14 @@
 //! The command line.
 
 mod backfill;
+mod demo;
 mod explain;
 mod feed;
+mod figures;
 mod remote;
 mod replay;
 mod run;
+mod status;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -35,10 +38,14 @@ enum Command {
         #[arg(short, long, value_name = "FILE")]
         config: PathBuf,
     },
+    /// See it work: the real service between made-up apps and a pretend judge
+    Demo(demo::Arguments),
     /// Show what a configuration would have decided for stored traffic. Sends nothing
     Replay(replay::Arguments),
     /// Send stored records to the evaluator, past every limit
     Backfill(backfill::Arguments),
+    /// Show a running service's spend, decisions, scores and health
+    Status(status::Arguments),
     /// Ask a running service why a record was or was not evaluated
     Explain(explain::Arguments),
 }
@@ -55,6 +62,8 @@ enum Failure {
     Stored(#[from] crate::otlp::stored::StoredError),
     #[error(transparent)]
     Remote(#[from] remote::RemoteError),
+    #[error(transparent)]
+    Demo(#[from] demo::DemoError),
     #[error(transparent)]
     Io(#[from] std::io::Error),
     /// It ran to its end, but some of the work failed.
@@ -84,8 +93,10 @@ async fn execute(command: Command) -> Result<(), Failure> {
     match command {
         Command::Run(arguments) => run::run(arguments).await,
         Command::Validate { config } => validate(&config),
+        Command::Demo(arguments) => demo::run(arguments).await,
         Command::Replay(arguments) => replay::run(&arguments),
         Command::Backfill(arguments) => backfill::run(arguments).await,
+        Command::Status(arguments) => status::run(arguments).await,
         Command::Explain(arguments) => explain::run(arguments).await,
     }
 }

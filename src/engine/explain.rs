@@ -40,7 +40,7 @@ pub struct Explanation {
 #[derive(Debug, Serialize)]
 pub struct Stamp {
     sample_rate: f64,
-    eval_decision_reason: EvalDecisionReason,
+    pub eval_decision_reason: EvalDecisionReason,
     sampled: bool,
     closed_by: Option<&'static str>,
     rule: Option<String>,

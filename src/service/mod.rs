@@ -75,7 +75,11 @@ async fn bind(key: &'static str, listener: Option<&Listener>) -> Result<Option<P
 impl Service {
     /// Everything that can fail is done before any request is taken.
     pub async fn start(settings: Settings) -> Result<Self, StartError> {
-        let mut engine = Engine::new(&settings, time::now());
+        Self::start_with(Engine::new(&settings, time::now()), settings).await
+    }
+
+    /// The engine must have been made from these settings.
+    pub async fn start_with(mut engine: Engine, settings: Settings) -> Result<Self, StartError> {
         let journal = settings.storage.as_ref().map(|storage| engine.open_storage(storage, time::now())).transpose()?;
         let engine = Arc::new(engine);
         let grpc = bind("receivers.otlp.protocols.grpc", settings.receivers.grpc.as_ref()).await?;

@@ -1,0 +1,93 @@
+//! `evalsieve demo --serve`: four apps, a paced budget, and traffic that goes on until Ctrl-C.
+
+use std::f64::consts::TAU;
+use std::time::Duration;
+
+use rand::{RngExt, SeedableRng};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::apps::{App, Dice};
+use super::judge::{Judge, PRICE_USD};
+use super::trace::{Sdk, Trace};
+use super::{DemoError, history, receiver, settings};
+use crate::cli::{Failure, print};
+use crate::engine::Engine;
+use crate::service::Service;
+use crate::time::{self, DAY, HOUR, MINUTE, Millis, SECOND};
+
+const TICK: Millis = 200;
+
+const SAMPLING: &str = "
+  sample_rate: {support-chat: 0.5, search: 0.2, checkout-agent: 1.0, summarizer: 0.5}
+  default_rate: 0.1
+  cost_budget: 100
+  pacing: true
+  per_app: {summarizer: {cost_budget: 10}}
+  rules: [{name: errors, match: {error: true}, sample_rate: 1.0, paced: false}]";
+
+/// An app, with its requests a second at any time.
+type Source = (App, fn(Millis) -> f64);
+
+const SOURCES: [Source; 4] = [
+    (App { name: "support-chat", failures: 0.03, quality: 0.87 }, |now| 0.4 * daylight(now) * ripple(now)),
+    (App { name: "search", failures: 0.01, quality: 0.78 }, |now| 0.4 * daylight(now)),
+    (App { name: "checkout-agent", failures: 0.09, quality: 0.72 }, |now| 0.08 * daylight(now) * ripple(now)),
+    // A batch job, which runs every six hours.
+    (App { name: "summarizer", failures: 0.01, quality: 0.62 }, |now| {
+        if (now + 3 * HOUR) % (6 * HOUR) < 40 * MINUTE { 1.0 } else { 0.03 }
+    }),
+];
+
+fn wave(now: Millis, period: Millis) -> f64 {
+    (TAU * (now % period) as f64 / period as f64).sin()
+}
+
+/// Busiest at 16:00 UTC.
+fn daylight(now: Millis) -> f64 {
+    1.0 + 0.55 * wave(now + 14 * HOUR, DAY)
+}
+
+fn ripple(now: Millis) -> f64 {
+    1.0 + 0.25 * wave(now, 170 * MINUTE) + 0.2 * wave(now, 5 * MINUTE)
+}
+
+fn traffic(dice: &mut Dice, now: Millis, length: Millis) -> Vec<Trace> {
+    let mut traces = Vec::new();
+    for (app, rate) in &SOURCES {
+        let expected = rate(now) * length as f64 / SECOND as f64;
+        let count = (expected + dice.random::<f64>()) as usize;
+        traces.extend((0..count).map(|_| app.request(dice).trace()));
+    }
+    traces
+}
+
+pub async fn run() -> Result<(), Failure> {
+    let mut judge = Judge::bind().await?;
+    let settings = settings(&format!("{SAMPLING}\n  cost_estimate: {PRICE_USD}"), &judge)?;
+    let midnight = Millis::from(time::day_of(time::now())) * DAY;
+    let (engine, mut dice) = (Engine::new(&settings, midnight), Dice::seed_from_u64(midnight));
+    print("Playing today's made-up traffic since midnight UTC on a fast clock...")?;
+    history::play(&engine, midnight, time::now, |now, length| traffic(&mut dice, now, length))
+        .map_err(DemoError::History)?;
+
+    let [mut interrupt, mut terminate] = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let service = Service::start_with(engine, settings).await?;
+    judge.start(receiver(&service))?;
+    let (sdk, admin) = (Sdk::new("apps", receiver(&service))?, service.admin_address());
+    print(&format!(
+        "Four apps now send live, and a pretend judge scores what is chosen.\n\n  \
+         The status page:  http://{admin}/\n  \
+         In a terminal:    evalsieve status --admin {admin}\n\n\
+         Press Ctrl-C to stop."
+    ))?;
+    loop {
+        tokio::select! {
+            _ = interrupt.recv() => break,
+            _ = terminate.recv() => break,
+            () = tokio::time::sleep(Duration::from_millis(TICK)) => {}
+        }
+        traffic(&mut dice, time::now(), TICK).into_iter().for_each(|trace| sdk.send(trace));
+    }
+    judge.stop().await;
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! `evalsieve demo`: one burst of traffic, and what came of it.
+//!
+//! Pacing is off, since it would spread the budget over hours that this run does not last.
+
+use std::time::Duration;
+
+use rand::SeedableRng;
+use tokio::time::{Instant, sleep};
+
+use super::apps::{App, Dice, Request};
+use super::judge::{Judge, PRICE_USD};
+use super::trace::Sdk;
+use super::{DemoError, receiver, settings};
+use crate::cli::figures::{count, percent, usd};
+use crate::cli::{Failure, print};
+use crate::engine::Engine;
+use crate::engine::status::{Reasons, Status};
+use crate::sampling::EvalDecisionReason::{Evaluated, OverBudget};
+use crate::service::Service;
+use crate::time;
+
+const SHOP: App = App { name: "shop", failures: 0.04, quality: 0.87 };
+const CRAWLER: App = App { name: "crawler", failures: 0.0, quality: 0.6 };
+const REQUESTS_EACH: usize = 5000;
+const RATE: f64 = 0.05;
+const CRAWLER_BUDGET_USD: f64 = 1.0;
+const SEED: u64 = 1;
+
+const POLL: Duration = Duration::from_millis(50);
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub async fn run() -> Result<(), Failure> {
+    let mut dice = Dice::seed_from_u64(SEED);
+    let requests: Vec<_> = (0..REQUESTS_EACH).flat_map(|_| [SHOP, CRAWLER].map(|app| app.request(&mut dice))).collect();
+    print(&format!(
+        "Two made-up apps send {} requests through the OpenTelemetry SDK to evalsieve, which\n\
+         passes every error and {} of the rest to a pretend judge. Each verdict costs {}.\n",
+        count(requests.len() as u64),
+        percent(RATE),
+        usd(PRICE_USD),
+    ))?;
+    loop {
+        if let Some(outcome) = play(&requests).await? {
+            return print(&outcome);
+        }
+    }
+}
+
+/// `None` if midnight fell within the run, and took its spend and scores.
+async fn play(requests: &[Request]) -> Result<Option<String>, Failure> {
+    let sampling = format!(
+        "
+  sample_rate: {RATE}
+  cost_estimate: {PRICE_USD}
+  per_app: {{crawler: {{cost_budget: {CRAWLER_BUDGET_USD}}}}}
+  rules: [{{name: errors, match: {{error: true}}, sample_rate: 1.0}}]"
+    );
+    let mut judge = Judge::bind().await?;
+    let service = Service::start(settings(&sampling, &judge)?).await?;
+    judge.start(receiver(&service))?;
+    let sdk = Sdk::new("apps", receiver(&service))?;
+    requests.iter().for_each(|request| sdk.send(request.trace()));
+    let status = once_judged(&service.engine, requests.len() as u64).await?;
+    judge.stop().await;
+    let is_one_day = time::day_of(status.started_ms) == time::day_of(time::now());
+    Ok(is_one_day.then(|| outcome(&status, &service.engine, requests)))
+}
+
+async fn once_judged(engine: &Engine, sent: u64) -> Result<Status, DemoError> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let status = engine.status(time::now());
+        let decided = status.decisions.values().sum();
+        if decided == sent && status.budget.cost_reports["counted"] == status.decisions[&Evaluated] {
+            return Ok(status);
+        }
+        if Instant::now() > deadline {
+            return Err(DemoError::Stalled { decided, sent });
+        }
+        sleep(POLL).await;
+    }
+}
+
+fn outcome(status: &Status, engine: &Engine, requests: &[Request]) -> String {
+    let judged =
+        |decisions: &Reasons| format!("{} of {}", count(decisions[&Evaluated]), count(decisions.values().sum()));
+    let mut lines = vec![format!(
+        "Judged        {} requests, for {} in place of {}",
+        judged(&status.decisions),
+        usd(status.budget.limits.spent_usd),
+        usd(requests.len() as f64 * PRICE_USD)
+    )];
+    if let Some(errors) = status.rules.iter().find(|rule| rule.rule.is_some()) {
+        lines.push(format!("Errors first  {} failed requests were judged", judged(&errors.decisions)));
+    }
+    if let Some(crawler) = status.apps.iter().find(|app| app.app == CRAWLER.name) {
+        lines.push(format!(
+            "Budget held   crawler spent {} of its {} a day; {} more were turned away",
+            usd(crawler.limits.spent_usd),
+            usd(CRAWLER_BUDGET_USD),
+            count(crawler.decisions[&OverBudget])
+        ));
+    }
+
+    let explain = |request: &Request| engine.explain(&request.id, None, status.now_ms);
+    let reason = |request: &Request| explain(request).stamp.map(|stamp| stamp.eval_decision_reason);
+    let shop = || requests.iter().filter(|request| request.app == SHOP.name);
+    if let Some(score) = status.scores.iter().find(|score| score.app == SHOP.name) {
+        let plain = mean_quality(shop().filter(|request| reason(request) == Some(Evaluated)));
+        lines.extend([
+            "\nHow good are shop's answers?".into(),
+            format!(
+                "  {:.3}  the truth, over all its requests, which only a made-up app can know",
+                mean_quality(shop())
+            ),
+            format!(
+                "  {:.3}  evalsieve's weighted mean (95% interval {:.3} to {:.3})",
+                score.mean, score.low, score.high
+            ),
+            format!("  {plain:.3}  the plain mean of the judge's scores, which the errors drag down"),
+        ]);
+    }
+    if let Some(skipped) = requests.iter().rfind(|request| reason(request) == Some(OverBudget)) {
+        lines.push(format!("\nWhy was {} not judged?\n  {}", skipped.id, explain(skipped).explanation));
+    }
+    lines.push("\nTo watch a whole day on the status page: evalsieve demo --serve".into());
+    lines.join("\n")
+}
+
+fn mean_quality<'a>(requests: impl Iterator<Item = &'a Request>) -> f64 {
+    let (sum, count) = requests.fold((0.0, 0.0), |(sum, count), request| (sum + request.quality, count + 1.0));
+    sum / count
+}

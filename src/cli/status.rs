@@ -1,0 +1,233 @@
+//! `evalsieve status`.
+
+use std::time::Duration;
+
+use comfy_table::{CellAlignment, Table, presets};
+use indicatif::HumanBytes;
+
+use super::figures::{count, percent, usd};
+use super::remote::Remote;
+use super::{Failure, print, printable};
+use crate::engine::status::{Counts, Exporter, Health, Limits, Reasons, Status};
+use crate::sampling::EvalDecisionReason;
+use crate::time::{self, DAY, MINUTE, Millis, SECOND};
+
+const RECENT_SHOWN: usize = 5;
+/// One long name must not push every other column off the screen.
+const LONGEST_NAME: usize = 48;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print the service's answer as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+pub async fn run(arguments: Arguments) -> Result<(), Failure> {
+    let (json, status) = arguments.remote.get::<Status>("/v1/status").await?;
+    if arguments.json {
+        return print(&json);
+    }
+    let sections = [overview, warnings, decisions, scores, exporters, recent].map(|section| section(&status));
+    print(&Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty())).join("\n\n"))
+}
+
+fn overview(status: &Status) -> String {
+    let Status { budget, spans, memory, .. } = status;
+    let up = status.now_ms.saturating_sub(status.started_ms);
+    let up = Duration::from_millis(up - up % if up < MINUTE { SECOND } else { MINUTE });
+    let fleet = status.ledger.as_ref().map(|_| "money and scores are the fleet's; all counts are this replica's");
+    let rate = status.timeline.iter().rev().take(2).find_map(|period| period.sample_rate);
+    let rates = [
+        rate.map(|rate| format!("{} in the latest minute", percent(rate))),
+        Some(budget.limits.pacing_factor)
+            .filter(|factor| *factor < 1.0)
+            .map(|factor| format!("pacing holds rates at {} of those configured", percent(factor))),
+        budget.limits.throttle.map(|throttle| format!("throttle {} a minute", count(throttle.into()))),
+    ];
+    let unbudgeted = format!("{} for records that were not chosen here", usd(budget.unbudgeted_usd));
+    let traffic = format!(
+        "{} accepted, {} refused{}, {} lost; open records: {}",
+        count(spans.accepted),
+        count(spans.refused),
+        causes(&spans.refused_by_reason),
+        count(spans.lost),
+        count(status.records.open as u64)
+    );
+    let lines = [
+        ("Spend", Some(format!("{} on {} (UTC)", spend(&budget.limits), printable(&budget.day)))),
+        ("Forecast", forecast(&budget.limits, status.now_ms)),
+        ("Unbudgeted", Some(unbudgeted).filter(|_| budget.unbudgeted_usd > 0.0)),
+        ("Rate", Some(Vec::from_iter(rates.into_iter().flatten()).join("; ")).filter(|line| !line.is_empty())),
+        ("Spans", Some(traffic)),
+        (
+            "Memory",
+            Some(format!("{} of {}", HumanBytes(memory.used_bytes as u64), HumanBytes(memory.limit_bytes as u64))),
+        ),
+        ("Storage", status.storage.as_ref().map(health)),
+        ("Ledger", status.ledger.as_ref().map(health)),
+        ("Fleet", fleet.map(str::to_owned)),
+    ];
+    let lines = lines.into_iter().filter_map(|(label, text)| Some(format!("\n{label:<12}{}", text?)));
+    let (version, up) = (printable(&status.version), humantime::format_duration(up));
+    format!("evalsieve {version}, up {up}\n{}", String::from_iter(lines))
+}
+
+fn spend(limits: &Limits) -> String {
+    let limit = limits.limit_usd.map(|limit| format!(" of {}", usd(limit))).unwrap_or_default();
+    let reserved =
+        if limits.reserved_usd > 0.0 { format!(", {} reserved", usd(limits.reserved_usd)) } else { "".into() };
+    format!("{}{limit}{reserved}", usd(limits.spent_usd))
+}
+
+/// The service's forecast ignores the hard limit, so past the budget it tells when the money runs out.
+fn forecast(limits: &Limits, now: Millis) -> Option<String> {
+    let committed = limits.spent_usd + limits.reserved_usd;
+    let by_midnight = |amount| Some(format!("{} by midnight UTC", usd(amount))).filter(|_| amount > 0.0);
+    let Some(limit) = limits.limit_usd else { return by_midnight(limits.forecast_usd) };
+    // Sums of floats miss by less than the nano-dollar in which money is kept.
+    if limits.spent_usd >= limit || committed + limits.expected_cost_usd.unwrap_or_default() > limit + 5e-10 {
+        return Some("the budget is used up until midnight UTC".into());
+    }
+    let left = (DAY - now % DAY) as f64;
+    let lasts = left * (limit - committed) / (limits.forecast_usd - committed);
+    if limits.forecast_usd > limit && lasts + (MINUTE as f64) < left {
+        let at = time::timestamp(now + lasts as Millis).strftime("%H:%M");
+        return Some(format!("at this pace the budget runs out at {at} UTC"));
+    }
+    by_midnight(limits.forecast_usd.min(limit))
+}
+
+fn warnings(status: &Status) -> String {
+    Vec::from_iter(status.warnings.iter().map(|warning| format!("warning: {}", printable(warning)))).join("\n")
+}
+
+fn decisions(status: &Status) -> String {
+    if status.apps.is_empty() {
+        let hint = "point an app's OTEL_EXPORTER_OTLP_ENDPOINT at the receiver, by default http://localhost:4318";
+        return format!(
+            "No decisions yet{}",
+            if status.spans.accepted == 0 { format!(": {hint}") } else { ".".into() }
+        );
+    }
+    let row = |name: String, decisions: &Reasons, limits| {
+        let counts = EvalDecisionReason::ALL.map(|reason| count(decisions.get(&reason).copied().unwrap_or_default()));
+        [name].into_iter().chain(counts).chain([spend(limits)]).collect()
+    };
+    let apps = status.apps.iter().map(|app| row(app_name(&app.app), &app.decisions, &app.limits));
+    let all = (status.apps.len() > 1).then(|| row("(all)".into(), &status.decisions, &status.budget.limits));
+    let header = [&["app"][..], &EvalDecisionReason::ALL.map(EvalDecisionReason::as_str), &["spend today"]].concat();
+    table(&header, 1..6, apps.chain(all))
+}
+
+fn scores(status: &Status) -> String {
+    let rows = status.scores.iter().map(|score| {
+        let cut = format!("a hard limit cut records: covers {} of traffic", percent(score.coverage));
+        vec![
+            app_name(&score.app),
+            name(&score.metric),
+            count(score.count),
+            format!("{:.3}", score.mean),
+            if score.count > 1 { format!("{:.3} to {:.3}", score.low, score.high) } else { "-".into() },
+            if score.coverage < 1.0 { cut } else { String::new() },
+        ]
+    });
+    table(&["app", "metric", "scores", "weighted mean", "95% interval", ""], 2..5, rows)
+}
+
+fn exporters(status: &Status) -> String {
+    let row = |exporter: &Exporter| {
+        vec![
+            name(&exporter.name),
+            count(exporter.sent_spans),
+            count(exporter.queued_spans),
+            count(exporter.lost_spans) + &causes(&exporter.lost_by_reason),
+            if exporter.backlog && exporter.health.up { "behind".into() } else { health(&exporter.health) },
+        ]
+    };
+    table(&["exporter", "spans sent", "queued", "lost", "state"], 1..4, status.exporters.iter().map(row))
+}
+
+fn recent(status: &Status) -> String {
+    let rows = status.recent.iter().take(RECENT_SHOWN).map(|decided| {
+        vec![
+            time::timestamp(decided.at_ms).strftime("%H:%M:%S").to_string(),
+            printable(&decided.record_id),
+            app_name(decided.app.as_deref().unwrap_or_default()),
+            percent(decided.sample_rate),
+            decided.eval_decision_reason.to_string(),
+        ]
+    });
+    table(&["latest (UTC)", "record", "app", "rate", "decision"], 3..4, rows)
+}
+
+fn health(health: &Health) -> String {
+    health.fault.as_ref().map_or("ok".into(), |fault| format!("FAILING: {}", printable(fault)))
+}
+
+/// As ` (full 3, invalid 1)`, or nothing.
+fn causes(counts: &Counts) -> String {
+    let seen = counts.iter().filter(|(_, number)| **number > 0);
+    let causes = Vec::from_iter(seen.map(|(cause, number)| format!("{} {}", printable(cause), count(*number))));
+    if causes.is_empty() { String::new() } else { format!(" ({})", causes.join(", ")) }
+}
+
+fn app_name(app: &str) -> String {
+    if app.is_empty() { "(no app)".into() } else { name(app) }
+}
+
+fn name(text: &str) -> String {
+    match text.char_indices().nth(LONGEST_NAME) {
+        Some((end, _)) => printable(&text[..end]) + "...",
+        None => printable(text),
+    }
+}
+
+/// Nothing if there are no rows. `numbers` are the columns that line up on the right.
+fn table(header: &[&str], numbers: std::ops::Range<usize>, rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.set_header(header).add_rows(rows);
+    for (place, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        column.set_cell_alignment(if numbers.contains(&place) { CellAlignment::Right } else { CellAlignment::Left });
+    }
+    if table.is_empty() { String::new() } else { table.trim_fmt() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::HOUR;
+
+    fn at_noon(limit_usd: Option<f64>, spent_usd: f64, forecast_usd: f64) -> Option<String> {
+        let (expected_cost_usd, throttle) = (Some(0.1), None);
+        let limits = Limits {
+            limit_usd,
+            spent_usd,
+            reserved_usd: 0.0,
+            forecast_usd,
+            expected_cost_usd,
+            throttle,
+            pacing_factor: 1.0,
+        };
+        forecast(&limits, 12 * HOUR)
+    }
+
+    #[test]
+    fn a_forecast_past_the_budget_says_when_the_money_runs_out() {
+        assert_eq!(at_noon(Some(10.0), 4.0, 28.0).unwrap(), "at this pace the budget runs out at 15:00 UTC");
+        assert_eq!(at_noon(Some(10.0), 9.95, 28.0).unwrap(), "the budget is used up until midnight UTC");
+    }
+
+    #[test]
+    fn a_forecast_that_fits_is_an_amount() {
+        assert_eq!(at_noon(Some(10.0), 4.0, 8.0).unwrap(), "$8.00 by midnight UTC");
+        assert_eq!(at_noon(Some(10.0), 4.0, 10.000_001).unwrap(), "$10.00 by midnight UTC");
+        assert_eq!(at_noon(Some(0.3), 0.2, 0.2).unwrap(), "$0.20 by midnight UTC");
+        assert_eq!(at_noon(None, 4.0, 28.0).unwrap(), "$28.00 by midnight UTC");
+        assert_eq!(at_noon(None, 0.0, 0.0), None);
+    }
+}
