@@ -9,8 +9,8 @@ import os
 from importlib import import_module
 from types import ModuleType
 
-from opentelemetry.sdk._logs import LoggerProvider
-from opentelemetry.sdk._logs.export import BatchLogRecordProcessor
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.trace import TracerProvider
@@ -52,7 +52,7 @@ def send_metric_and_log() -> None:
     meters.shutdown()
 
     loggers = LoggerProvider()
-    log_exporter = exporters("_log_exporter").OTLPLogExporter()
+    log_exporter = exporters("log_exporter").OTLPLogExporter()
     loggers.add_log_record_processor(BatchLogRecordProcessor(log_exporter))
     loggers.get_logger("sdk-test").emit(body="a question was asked")
     loggers.shutdown()
