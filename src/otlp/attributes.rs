@@ -216,7 +216,6 @@ fn split_pair(pair: &[u8], depth: u32) -> Result<(&[u8], AnyValue<'_>), WireErro
         match reader.field()? {
             (1, Value::Bytes(bytes)) => key = bytes,
             (2, Value::Bytes(bytes)) => {
-                any = bytes;
                 // Nearly every value is one scalar, which needs no walk.
                 let mut inner = Reader::new(bytes);
                 let scalar = matches!(
@@ -225,7 +224,12 @@ fn split_pair(pair: &[u8], depth: u32) -> Result<(&[u8], AnyValue<'_>), WireErro
                 );
                 if !(scalar && inner.is_done()) {
                     Message::AnyValue.check(bytes, depth + 1)?;
+                    // A value that sets nothing is absent, and leaves an earlier one in place.
+                    if AnyValue(bytes).last().is_none() {
+                        continue;
+                    }
                 }
+                any = bytes;
             }
             (field, value) => Message::KeyValue.check_field(field, value, depth)?,
         }
