@@ -6,6 +6,8 @@ mod books;
 mod client;
 mod protocol;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;

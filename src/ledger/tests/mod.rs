@@ -1,0 +1,4 @@
+mod contract;
+mod desk;
+mod faults;
+mod valkey;
