@@ -1,6 +1,6 @@
 //! Closes records, on time or early, and gets each its verdict.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::sync::oneshot;
@@ -63,14 +63,12 @@ impl Engine {
         // Going well below the limit makes the census rare.
         let mut excess = self.open_claim(policy).saturating_sub(allowed / 8 * 7);
         let mut apps = HashMap::<Option<Name>, (usize, Vec<_>)>::new();
-        for cell in &self.cells {
-            for (key, app, opened, bytes, defers) in cell.state.lock().0.census() {
-                let bytes = bytes * policy.routes.copies + policy.routes.decision_exporters * DECISION_BYTES;
-                let (total, records) = apps.entry(app.cloned()).or_default();
-                *total += bytes;
-                records.push((defers, opened, key, bytes));
-            }
-        }
+        self.census(|key, app, opened, bytes, defers| {
+            let bytes = bytes * policy.routes.copies + policy.routes.decision_exporters * DECISION_BYTES;
+            let (total, records) = apps.entry(app.cloned()).or_default();
+            *total += bytes;
+            records.push((defers, opened, key, bytes));
+        });
         let mut apps: Vec<_> = apps.into_values().collect();
         apps.iter_mut()
             .for_each(|(_, records)| records.sort_unstable_by_key(|record| std::cmp::Reverse((record.0, record.1))));
@@ -90,16 +88,23 @@ impl Engine {
 
     /// Closes all that is open, but for records that another replica is to decide while `deferring`.
     pub fn close_all(&self, deferring: bool, wall: Millis) {
+        let mut keys = Vec::new();
+        self.census(|key, _, _, _, defers| keys.extend(Some(key).filter(|_| !(deferring && defers))));
+        self.close_early(&keys, ClosedBy::Shutdown, wall);
+    }
+
+    /// Visits [`Shard::census`] of each shard. Context spans, which lie in another shard than their record, also
+    /// count as waiting for another replica's decision.
+    fn census(&self, mut visit: impl FnMut(Key, Option<&Name>, Millis, usize, bool)) {
+        let mut awaited = HashSet::new();
+        if self.policy().in_fleet() {
+            self.cells.iter().for_each(|cell| awaited.extend(cell.state.lock().0.awaited_by_contexts()));
+        }
         for cell in &self.cells {
-            let keys: Vec<Key> = cell
-                .state
-                .lock()
-                .0
-                .census()
-                .filter(|(.., defers)| !(deferring && *defers))
-                .map(|(key, ..)| key)
-                .collect();
-            self.close_early(&keys, ClosedBy::Shutdown, wall);
+            let shard = &cell.state.lock().0;
+            for (key, app, opened, bytes, defers) in shard.census() {
+                visit(key, app, opened, bytes, defers || awaited.contains(&key.id) && shard.defers(key));
+            }
         }
     }
 

@@ -93,8 +93,8 @@ impl Fleet {
         !self.outbox.lock().claims.is_empty()
     }
 
-    pub fn has_notes(&self) -> bool {
-        !self.outbox.lock().notes.is_empty()
+    pub fn has_parked_reports(&self) -> bool {
+        !self.outbox.lock().parked.is_empty()
     }
 
     pub(super) fn is_crowded(&self) -> bool {
@@ -134,6 +134,14 @@ impl Fleet {
             // Reports alone cannot be told again.
             outbox.notes.retain(|note| matches!(note, Note::Report(_)));
             outbox.notes.truncate(self.capacity / 2);
+        }
+    }
+
+    /// Puts notes that could not be told ahead of those made since.
+    pub fn return_notes(&self, notes: Vec<Note>) {
+        if !notes.is_empty() {
+            let newer = std::mem::replace(&mut self.outbox.lock().notes, notes);
+            self.tell(newer);
         }
     }
 

@@ -57,6 +57,11 @@ impl Books {
         }
     }
 
+    /// Has the next call carry every app's figures, which otherwise go once a second.
+    pub fn tell_every_app(&mut self) {
+        self.apps_told = 0;
+    }
+
     /// Returns an answer for each claim, or none if they must be made again.
     pub async fn call(
         &mut self,

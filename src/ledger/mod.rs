@@ -9,11 +9,13 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
 use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 pub use client::LedgerError;
 
@@ -30,6 +32,9 @@ const ROUND: Duration = Duration::from_millis(100);
 const CLAIMS_A_ROUND: usize = 2000;
 /// After an absence, the time that other replicas need to come back too, and to say again what they know.
 const CATCHING_UP: Duration = Duration::from_secs(1);
+/// Reports are kept this long after they were told, in case a wipe comes before the others have read them.
+const REPORTS_KEPT_FOR: Duration = Duration::from_secs(5);
+const REPORTS_KEPT: usize = 5000;
 
 pub struct Ledger {
     settings: config::Ledger,
@@ -42,6 +47,7 @@ pub struct Ledger {
     /// When notes last reached the stream with none missed.
     last_told: Instant,
     must_retell: bool,
+    told_reports: VecDeque<(Instant, Note)>,
 }
 
 impl Ledger {
@@ -58,11 +64,13 @@ impl Ledger {
             in_touch: None,
             last_told: Instant::now(),
             must_retell: true,
+            told_reports: VecDeque::new(),
         })
     }
 
-    pub async fn run(&mut self) {
-        loop {
+    /// Once `stopping` is cancelled, it ends with rounds that leave this replica's final figures.
+    pub async fn run(mut self, stopping: CancellationToken) {
+        while !stopping.is_cancelled() {
             let was_up = self.engine.fleet.is_up();
             match self.round().await {
                 Ok(has_more) => {
@@ -81,6 +89,13 @@ impl Ledger {
                 }
             }
         }
+        // What one round decides is told in the next.
+        for _ in 0..2 {
+            self.books.tell_every_app();
+            if let Err(error) = self.round().await {
+                return tracing::warn!("{error}; other replicas may not learn of this one's last decisions and costs");
+            }
+        }
     }
 
     /// Returns whether another should follow at once.
@@ -90,7 +105,7 @@ impl Ledger {
         self.must_retell |= overflowed;
         let mut untold = notes;
         let result = self.exchange(&engine, &mut untold).await;
-        engine.fleet.tell(untold);
+        engine.fleet.return_notes(untold);
         if result.is_err() {
             (self.in_touch, self.must_retell) = (None, true);
             engine.fleet.set_contact(false, false);
@@ -114,11 +129,12 @@ impl Ledger {
         if self.books.restoring {
             (self.in_touch, self.must_retell) = (None, true);
             self.stream.rewind();
+            notes.extend(self.told_reports.drain(..).map(|(_, report)| report));
         } else {
             for notes in [&retold, &*notes] {
                 self.stream.tell(&mut connection, notes, self.books.server_time).await?;
             }
-            notes.clear();
+            self.keep_reports(notes.drain(..));
             (self.last_told, self.must_retell) = (Instant::now(), false);
             has_heard_all = self.stream.listen(&mut connection, |notes| engine.hear(notes, time::now())).await?;
         }
@@ -126,6 +142,13 @@ impl Ledger {
         engine.fleet.set_contact(true, has_caught_up && has_heard_all);
         self.connection = Some(connection);
         Ok(!has_heard_all || settled > 0 && engine.fleet.has_claims())
+    }
+
+    fn keep_reports(&mut self, told: impl Iterator<Item = Note>) {
+        let (now, kept) = (Instant::now(), &mut self.told_reports);
+        kept.extend(told.filter(|note| matches!(note, Note::Report(_))).map(|report| (now, report)));
+        let stale = kept.partition_point(|(at, _)| now - *at > REPORTS_KEPT_FOR);
+        kept.drain(..stale.max(kept.len().saturating_sub(REPORTS_KEPT)));
     }
 
     async fn settle_claims(

@@ -40,11 +40,12 @@ impl Stream {
             return Ok(());
         }
         let (mut pipeline, mut entry) = (redis::pipe(), Vec::new());
+        // A full server refuses XADD, and with it any trimming that XADD was to do.
+        pipeline.cmd("XTRIM").arg(&self.key).arg("MINID").arg(server_time.saturating_sub(RETAINED));
         for (place, note) in notes.iter().enumerate() {
             entry = postcard::to_extend(note, entry).expect("notes encode");
             if entry.len() >= ENTRY_BYTES || place + 1 == notes.len() {
-                let oldest = server_time.saturating_sub(RETAINED);
-                pipeline.cmd("XADD").arg(&self.key).arg("MINID").arg(oldest).arg("*").arg(&self.replica).arg(&entry);
+                pipeline.cmd("XADD").arg(&self.key).arg("*").arg(&self.replica).arg(&entry);
                 entry.clear();
             }
         }

@@ -193,6 +193,17 @@ impl Shard {
         }
     }
 
+    /// The records whose decisions context spans are held for.
+    pub fn awaited_by_contexts(&self) -> impl Iterator<Item = RecordId> {
+        let holding = self.contexts.iter().filter(|(_, context)| !context.spans.held().is_empty());
+        holding.flat_map(|(_, context)| context.head.awaited.iter().copied())
+    }
+
+    /// Whether the record is open, and another replica should decide it.
+    pub fn defers(&self, key: Key) -> bool {
+        self.open.find(key).is_some_and(|place| self.open[place].head.defers())
+    }
+
     /// Ends those that wait for no open record, to free their memory.
     pub fn end_idle_contexts(&mut self, policy: &Policy, out: &mut Output) {
         for place in self.contexts.places() {

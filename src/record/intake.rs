@@ -158,10 +158,9 @@ impl Shard {
         let (key, memo) = (part.key, self.remembered.record(part.key).cloned());
         let settled = memo.as_ref().map(|memo| &*memo.fate).filter(|fate| !fate.awaits_spans());
         for &trace in &part.traces {
-            out.notices.push(match settled {
-                Some(fate) => Notice::settled(trace, key, Some(fate)),
-                None => Notice::Joined { trace: Key { id: RecordId(trace), ..key }, record: key.id },
-            });
+            // Even after the decision, the trace may have been taken here for a record of its own.
+            out.notices.push(Notice::Joined { trace: Key { id: RecordId(trace), ..key }, record: key.id });
+            out.notices.extend(settled.map(|fate| Notice::settled(trace, key, Some(fate))));
         }
         let of_other_spans = |memo: &Memo| memo.key == key && memo.is_of_whole_trace();
         let is_no_record = part.traces.is_empty()

@@ -12,8 +12,10 @@ use crate::time;
 
 const POLL: Duration = Duration::from_millis(10);
 const LONGEST_REQUEST: Duration = Duration::from_secs(3);
-/// Time for the ledger's last round, which takes this replica's final figures.
-const LAST_ROUND: Duration = Duration::from_millis(250);
+/// The longest wait for the ledger's last round, which takes this replica's final figures.
+const LAST_ROUND: Duration = Duration::from_secs(2);
+/// In a fleet, time to hear what the other replicas have just been sent.
+const LAST_FACTS: Duration = Duration::from_millis(400);
 const LAST_METRICS: Duration = Duration::from_secs(1);
 
 async fn until(deadline: Instant, mut done: impl FnMut() -> bool) {
@@ -33,16 +35,21 @@ impl Service {
 
         let is_stored = self.writing.is_some();
         if !is_stored {
+            if engine.fleet.is_up() {
+                sleep(LAST_FACTS.min(patience / 8)).await;
+            }
             self.decide_all(after(0.5), after(0.7)).await;
         }
         // What storage holds is safe, so a failing backend is not waited for.
         let is_done = |queue: &Queue| queue.bytes() == 0 || is_stored && queue.tally(|tally| tally.fault.is_some());
         until(after(if is_stored { 0.25 } else { 1.0 }), || engine.queues().iter().all(is_done)).await;
-        if engine.fleet.is_up() {
-            until(after(1.0), || !engine.fleet.has_notes() || !engine.fleet.is_up()).await;
-            sleep(LAST_ROUND).await;
-        }
+        until(after(1.0), || !engine.fleet.has_parked_reports()).await;
         self.tasks.shutdown().await;
+        if let Some((mut rounds, running)) = self.rounds.take() {
+            drop(running);
+            let _ = timeout(LAST_ROUND, &mut rounds).await;
+            rounds.abort();
+        }
 
         if let Some(writing) = self.writing.take() {
             let _ = spawn_blocking(|| writing.stop()).await;

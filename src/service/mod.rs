@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::task::JoinSet;
+use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use reload::Watch;
 
@@ -59,6 +59,8 @@ pub struct Service {
     couriers: Vec<Arc<Courier>>,
     hurry: CancellationToken,
     writing: Option<Writing>,
+    /// The ledger's task, which makes its last round when the guard is dropped.
+    rounds: Option<(JoinHandle<()>, DropGuard)>,
     /// They run until the service is dropped.
     tasks: JoinSet<()>,
 }
@@ -102,6 +104,10 @@ impl Service {
             receiver: Arc::new(Receiver::new(engine.clone(), &settings.receivers)),
             connections: Connections::new(engine.shares.usable / 2, engine.connections.clone()),
             tasks: JoinSet::new(),
+            rounds: ledger.map(|ledger| {
+                let stopping = CancellationToken::new();
+                (tokio::spawn(ledger.run(stopping.clone())), stopping.drop_guard())
+            }),
             engine,
             settings,
             admin,
@@ -112,9 +118,6 @@ impl Service {
             writing,
         };
         service.keep_time();
-        if let Some(mut ledger) = ledger {
-            service.tasks.spawn(async move { ledger.run().await });
-        }
         service.listen();
         Ok(service)
     }

@@ -74,7 +74,8 @@ impl Desk {
         }
         let ledger = valkey.as_ref().map_or("null".into(), |valkey| format!("{{url: '{}'}}", valkey.url()));
         let exporters = "{file: {path: unused, records: chosen}}";
-        let settings = config::from_yaml(&format!("{{sampling: {sampling}, ledger: {ledger}, exporters: {exporters}}}"));
+        let settings =
+            config::from_yaml(&format!("{{sampling: {sampling}, ledger: {ledger}, exporters: {exporters}}}"));
         let count = if valkey.is_some() { 3 } else { 1 };
         let mut desk = Self { replicas: Vec::new(), valkey, settings, turn: 0 };
         (0..count).for_each(|_| desk.add_replica());

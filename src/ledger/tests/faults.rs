@@ -52,7 +52,7 @@ async fn a_cost_that_was_wiped_before_its_owner_heard_is_told_again() {
     desk.decide("judged", "shop").await;
     desk.report(1, Some("judged"), 2.0);
     desk.replicas[2].ledger.as_mut().unwrap().round().await.unwrap();
-    assert!(!desk.replicas[2].engine.fleet.has_notes());
+    assert!(desk.replicas[2].engine.fleet.take_notes().0.is_empty(), "it was told");
     desk.valkey().run::<()>(&["FLUSHALL"]);
     assert_eq!(desk.money().await, [2.0, 0.0, 0.0]);
 }
