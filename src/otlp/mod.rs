@@ -7,5 +7,7 @@ pub mod origin;
 pub mod scan;
 pub mod shape;
 pub mod stored;
+#[cfg(test)]
+mod tests;
 pub mod wire;
 pub mod write;

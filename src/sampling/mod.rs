@@ -36,6 +36,8 @@ pub(crate) mod report;
 pub(crate) mod rules;
 pub(crate) mod scores;
 pub(crate) mod tally;
+#[cfg(test)]
+mod tests;
 pub(crate) mod verdict;
 
 pub use config::{SamplingConfig, SamplingConfigBuilder, SamplingConfigError};

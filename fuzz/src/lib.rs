@@ -1,0 +1,30 @@
+//! The readers' own source files, built without the rest of the service, so that nothing has to be made public.
+#![allow(dead_code, unused_imports)]
+
+#[path = "../../src/config/settings.rs"]
+mod config;
+#[path = "../../src/name.rs"]
+mod name;
+#[path = "../../src/sampling/mod.rs"]
+mod sampling;
+#[path = "../../src/time.rs"]
+mod time;
+
+#[path = "../../src/otlp"]
+mod otlp {
+    pub mod attributes;
+    pub mod json;
+    pub mod keys;
+    pub mod origin;
+    pub mod scan;
+    pub mod shape;
+    pub mod wire;
+    pub mod write;
+
+    pub mod tests {
+        pub mod checks;
+        mod reference;
+    }
+}
+
+pub use otlp::tests::checks;
