@@ -3,6 +3,7 @@
 pub mod metrics;
 mod page;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -13,6 +14,7 @@ use serde_json::json;
 use self::metrics::Metrics;
 use crate::engine::Engine;
 use crate::engine::explain::State;
+use crate::engine::status::Status;
 use crate::server::{Request, Response, Tokens, json_reply, reply};
 use crate::time;
 
@@ -20,6 +22,7 @@ const TEXT: &str = "text/plain; charset=utf-8";
 
 pub struct Admin {
     engine: Arc<Engine>,
+    receivers: BTreeMap<String, String>,
     pub metrics: Metrics,
     pub tokens: Tokens,
     pub ready: AtomicBool,
@@ -30,8 +33,8 @@ fn error(status: StatusCode, message: &str) -> Response {
 }
 
 impl Admin {
-    pub fn new(engine: Arc<Engine>, metrics: Metrics) -> Self {
-        Self { engine, metrics, tokens: Tokens::default(), ready: AtomicBool::new(false) }
+    pub fn new(engine: Arc<Engine>, receivers: BTreeMap<String, String>, metrics: Metrics) -> Self {
+        Self { engine, receivers, metrics, tokens: Tokens::default(), ready: AtomicBool::new(false) }
     }
 
     pub async fn answer(self: Arc<Self>, request: Request) -> Response {
@@ -63,7 +66,7 @@ impl Admin {
                 error(StatusCode::UNAUTHORIZED, "send `authorization: Bearer TOKEN`, with one of admin.bearer_tokens")
             }
             "/metrics" => reply(StatusCode::OK, prometheus::TEXT_FORMAT, self.metrics.text()),
-            "/v1/status" => self.once_stored(json_reply(StatusCode::OK, &self.engine.status(time::now()))).await,
+            "/v1/status" => self.once_stored(json_reply(StatusCode::OK, &self.status())).await,
             _ => match path.strip_prefix("/v1/decisions/").filter(|id| !id.is_empty()) {
                 Some(id) => self.once_stored(self.explain(id, request.uri())).await,
                 None => page::serve(path).unwrap_or_else(|| {
@@ -74,6 +77,10 @@ impl Admin {
                 }),
             },
         }
+    }
+
+    fn status(&self) -> Status {
+        Status { receivers: self.receivers.clone(), ..self.engine.status(time::now()) }
     }
 
     /// What has been shown must not be taken back by a crash. A failing disk is itself shown, at once.

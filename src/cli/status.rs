@@ -106,7 +106,8 @@ fn warnings(status: &Status) -> String {
 
 fn decisions(status: &Status) -> String {
     if status.apps.is_empty() {
-        let hint = "point an app's OTEL_EXPORTER_OTLP_ENDPOINT at the receiver, by default http://localhost:4318";
+        let receivers = status.receivers.iter().rev().map(|(protocol, url)| printable(&format!("{url} ({protocol})")));
+        let hint = format!("point an app's OTEL_EXPORTER_OTLP_ENDPOINT at {}", Vec::from_iter(receivers).join(" or "));
         return format!(
             "No decisions yet{}",
             if status.spans.accepted == 0 { format!(": {hint}") } else { ".".into() }

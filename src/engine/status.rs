@@ -22,6 +22,8 @@ pub struct Status {
     pub version: String,
     pub now_ms: Millis,
     pub started_ms: Millis,
+    /// Where apps send to, by the value of `OTEL_EXPORTER_OTLP_PROTOCOL`. The admin port fills it in.
+    pub receivers: BTreeMap<String, String>,
     pub warnings: Vec<String>,
     pub decisions: Reasons,
     pub records: Records,
@@ -239,6 +241,7 @@ impl Engine {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             now_ms: wall,
             started_ms: self.stats.started,
+            receivers: BTreeMap::new(),
             warnings: warnings(&gate, &decisions),
             decisions,
             records,

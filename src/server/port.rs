@@ -46,6 +46,10 @@ impl Port {
         Ok(Self { key, address, listeners, tls })
     }
 
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
+    }
+
     /// Reads the certificate files again, for new connections.
     pub fn renew_certificate(&self) -> Result<(), ListenError> {
         if let Some((files, current)) = &self.tls {

@@ -89,7 +89,10 @@ impl Service {
         let admin_port = Port::bind("admin", &settings.admin.endpoint, None).await?;
         let links = settings.exporters.iter().map(link).collect::<Result<Vec<_>, _>>()?;
         let ledger = settings.ledger.as_ref().map(|ledger| Ledger::new(ledger, engine.clone())).transpose()?;
-        let admin = Arc::new(Admin::new(engine.clone(), Metrics::new(engine.clone(), settings.telemetry.as_ref())?));
+        let ports = [("grpc", &grpc), ("http/protobuf", &http)];
+        let urls = ports.into_iter().filter_map(|(protocol, port)| Some((protocol.into(), port.as_ref()?.url())));
+        let metrics = Metrics::new(engine.clone(), settings.telemetry.as_ref())?;
+        let admin = Arc::new(Admin::new(engine.clone(), urls.collect(), metrics));
         let writer = journal
             .zip(settings.storage.as_ref())
             .map(|(journal, storage)| Writer::new(engine.clone(), journal, storage));

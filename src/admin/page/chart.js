@@ -1,0 +1,96 @@
+// A chart over time: its axes, and a cursor that the pointer or the arrow keys move.
+
+import { el, empty, fill, svg } from "./dom.js";
+import { DAY, MINUTE, clock, roundStep } from "./format.js";
+
+const MARGIN = { top: 8, right: 14, bottom: 22, left: 46 };
+const TICK_MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 240, 360, 720];
+const TICK_WIDTH = 58;
+const VALUE_TICKS = 4;
+
+export const timeLabel = (time, from) => (time % DAY === 0 && time > from ? "24:00" : clock(time));
+
+/** An SVG path through points given in pixels. */
+export const through = (points) => `M${points.map((point) => point.map((each) => each.toFixed(1))).join("L")}`;
+
+export class Chart {
+  #element;
+  #picture = svg("svg", { "aria-hidden": true });
+  #overlay = el("div", { "aria-live": "polite" });
+  /** Each has a `time`, its `x` and its `text`. */
+  #readings = [];
+  /** The time under the cursor, if there is one. */
+  #cursor = null;
+
+  constructor(element) {
+    this.#element = element;
+    element.append(this.#picture, this.#overlay);
+    const point = (event) => this.#moveTo(this.#nearest("x", event.clientX - element.getBoundingClientRect().left));
+    element.addEventListener("pointermove", point);
+    element.addEventListener("pointerdown", point);
+    element.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && this.#moveTo(null));
+    element.addEventListener("blur", () => this.#moveTo(null));
+    element.addEventListener("keydown", (event) => this.#press(event));
+  }
+
+  get plotWidth() {
+    return this.#element.clientWidth - MARGIN.left - MARGIN.right;
+  }
+
+  clear(message) {
+    this.#readings = [];
+    fill(this.#picture);
+    fill(this.#overlay, empty(message));
+  }
+
+  /** `marks` gets the two scales and the top value, and returns what to draw. `label` writes a value. */
+  draw({ from, to, highest, label, marks, readings }) {
+    const { clientWidth: width, clientHeight: height } = this.#element;
+    const step = roundStep(highest / VALUE_TICKS);
+    const steps = Math.ceil(highest / step - 1e-9);
+    const [top, floor] = [step * steps, height - MARGIN.bottom];
+    const x = (time) => MARGIN.left + ((time - from) / (to - from)) * (width - MARGIN.left - MARGIN.right);
+    const y = (value) => floor - (value / top) * (floor - MARGIN.top);
+
+    const axes = Array.from({ length: steps + 1 }, (_, place) => place * step).map((value) => [
+      svg("path", { class: "grid", d: through([[x(from), y(value)], [x(to), y(value)]]) }),
+      svg("text", { x: MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, label(value)),
+    ]);
+    const every = MINUTE * (TICK_MINUTES.find((minutes) => x(from + minutes * MINUTE) - x(from) >= TICK_WIDTH) ?? 1440);
+    for (let time = Math.ceil(from / every) * every; time <= to; time += every) {
+      axes.push(svg("text", { x: x(time), y: height - 4, "text-anchor": "middle" }, timeLabel(time, from)));
+    }
+    this.#picture.setAttribute("width", width);
+    this.#picture.setAttribute("height", height);
+    fill(this.#picture, axes, marks(x, y, top));
+    this.#readings = readings.map((reading) => ({ ...reading, x: x(reading.time) }));
+    this.#moveTo(this.#cursor === null ? null : this.#nearest("time", this.#cursor));
+  }
+
+  #nearest(key, value) {
+    const distance = (reading) => Math.abs(reading[key] - value);
+    return this.#readings.reduce((best, next) => (distance(next) < distance(best) ? next : best), this.#readings[0]);
+  }
+
+  #press(event) {
+    const last = this.#readings.length - 1;
+    const place = this.#cursor === null ? last + 1 : this.#readings.indexOf(this.#nearest("time", this.#cursor));
+    const moves = { ArrowLeft: Math.max(place - 1, 0), ArrowRight: Math.min(place + 1, last), Home: 0, End: last, Escape: -1 };
+    if (!(event.key in moves) || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    this.#moveTo(this.#readings[moves[event.key]]);
+  }
+
+  #moveTo(reading) {
+    if (!this.#readings.length) return;
+    this.#cursor = reading?.time ?? null;
+    if (!reading) return fill(this.#overlay);
+    const width = this.#element.clientWidth;
+    const beside = reading.x < width / 2 ? { left: `${reading.x + 8}px` } : { right: `${width - reading.x + 8}px` };
+    fill(
+      this.#overlay,
+      el("div.cursor", { style: { left: `${reading.x}px` } }),
+      el("div.reading", { style: beside }, reading.text),
+    );
+  }
+}

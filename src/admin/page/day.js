@@ -1,0 +1,141 @@
+// The course of the day: spend against the budget, and the rate against the traffic.
+
+import { Chart, through, timeLabel } from "./chart.js";
+import { byId, el, fill, svg } from "./dom.js";
+import { DAY, MINUTE, clock, count, counted, percent, short, sum, usd } from "./format.js";
+import { outlook } from "./summary.js";
+
+const SHORTEST_VIEW = 5 * MINUTE;
+/** Data that would take less of an axis than this gets a closer view. */
+const LEAST_SHARE = 0.2;
+const BUCKET_MINUTES = [1, 2, 5, 10, 15, 20, 30, 60];
+const BUCKET_WIDTH = 5;
+
+const spendChart = new Chart(byId("spend-chart"));
+const rateChart = new Chart(byId("rate-chart"));
+
+/** From the first minute to midnight or, for a young process, to a little past now. */
+function view({ timeline, now_ms: now }) {
+  const from = timeline[0]?.at_ms ?? now - (now % MINUTE);
+  const midnight = now - (now % DAY) + DAY;
+  if (now - from >= LEAST_SHARE * (midnight - from)) return { from, to: midnight };
+  const length = Math.ceil(((now - from + 1) * 1.25) / SHORTEST_VIEW) * SHORTEST_VIEW;
+  return { from, to: Math.min(from + length, midnight) };
+}
+
+/** The timeline's minutes, joined until each group is wide enough to see. */
+function buckets({ timeline, now_ms: now }, { from, to }) {
+  const fits = (minutes) => ((minutes * MINUTE) / (to - from)) * rateChart.plotWidth >= BUCKET_WIDTH;
+  const size = MINUTE * (BUCKET_MINUTES.find(fits) ?? BUCKET_MINUTES.at(-1));
+  // A clock that was set back leaves minutes that lie ahead.
+  const past = timeline.filter((period) => period.at_ms <= now);
+  return [...Map.groupBy(past, (period) => period.at_ms - (period.at_ms % size))].map(([start, periods]) => {
+    const records = sum(periods.map((period) => period.records));
+    const [begins, ends] = [Math.max(start, from), Math.min(start + size, now)];
+    return {
+      begins,
+      ends,
+      records,
+      chosen: sum(periods.map((period) => period.chosen)),
+      perMinute: records / Math.max((ends - begins) / MINUTE, 1),
+      rate: records ? sum(periods.map((period) => period.sample_rate * period.records)) / records : null,
+      spent: periods.at(-1).spent_usd,
+      reserved: periods.at(-1).reserved_usd,
+    };
+  });
+}
+
+const key = (classes, text) => el(`span.key.${classes}`, text);
+const dot = ([cx, cy]) => svg("circle", { cx, cy, r: 4.5 });
+
+function showSpend(status, range, groups) {
+  const { budget, now_ms: now } = status;
+  const { limit_usd: limit, spent_usd: spent } = budget;
+  const ahead = outlook(status);
+  if (!groups.length || Math.max(spent, ahead.amount) === 0) {
+    fill(byId("spend-legend"));
+    return spendChart.clear("Nothing spent today. Cost comes from the evaluator's spans, or from POST /v1/costs.");
+  }
+  // Only storage or a fleet can have spent something before this process began.
+  const inherited = (status.storage || status.ledger) && status.started_ms >= range.from;
+  const start = [Math.max(range.from, status.started_ms), inherited ? status.timeline[0].spent_usd : 0];
+  const past = [start, ...groups.slice(0, -1).map((group) => [group.ends, group.spent]), [now, spent]];
+  const edge = ahead.at > range.to ? spent + ((ahead.amount - spent) * (range.to - now)) / (ahead.at - now) : ahead.amount;
+  const future = [[now, spent], [Math.min(ahead.at, range.to), edge], [range.to, edge]];
+  const reached = Math.max(edge, ...past.map(([, amount]) => amount));
+  const showsLimit = limit !== null && reached >= LEAST_SHARE * limit;
+  const tone = ahead.usedUp ? "bad" : ahead.early ? "warn" : "accent";
+
+  fill(
+    byId("spend-legend"),
+    key("accent", "Spent"),
+    key(`dashed.${tone}`, "Forecast"),
+    limit !== null && (showsLimit ? key("limit", "Budget") : el("span", `Budget of ${usd(limit)} is off the scale`)),
+  );
+  spendChart.draw({
+    ...range,
+    highest: Math.max(reached, showsLimit ? limit : 0, 1e-6),
+    label: (amount) => `$${short(amount)}`,
+    readings: groups.map((group) => ({
+      time: group.ends,
+      text: `${clock(group.ends)}\n${usd(group.spent)} spent\n${usd(group.reserved)} reserved`,
+    })),
+    marks(x, y) {
+      const scaled = (points) => points.map(([time, amount]) => [x(time), y(amount)]);
+      return [
+        svg("path", { class: "area", d: through(scaled([[start[0], 0], ...past, [now, 0]])) }),
+        showsLimit && svg("path", { class: "limit", d: through(scaled([[range.from, limit], [range.to, limit]])) }),
+        svg("path", { class: `dashed ${tone}`, d: through(scaled(future)) }),
+        svg("path", { class: "line", d: through(scaled(past)) }),
+        dot([x(now), y(spent)]),
+      ];
+    },
+  });
+}
+
+function showRate(range, groups) {
+  const busy = groups.filter((group) => group.records > 0);
+  if (!busy.length) {
+    fill(byId("rate-legend"));
+    return rateChart.clear("No records decided today.");
+  }
+  const peak = Math.max(...busy.map((group) => group.perMinute));
+  const middle = (group) => (group.begins + group.ends) / 2;
+  fill(byId("rate-legend"), key("accent", "Mean sample rate"), key("muted", `Records, up to ${short(peak)} a minute`));
+  rateChart.draw({
+    ...range,
+    highest: Math.max(...busy.map((group) => group.rate)) || 1,
+    label: (share) => `${short(share * 100)}%`,
+    readings: busy.map((group) => ({
+      time: middle(group),
+      text:
+        `${clock(group.begins)} to ${timeLabel(group.ends, range.from)}\nrate ${percent(group.rate)}\n` +
+        `${count(group.chosen)} of ${counted(group.records, "record")} chosen`,
+    })),
+    marks(x, y, top) {
+      const column = (group) => {
+        const [left, right, height] = [x(group.begins), x(group.ends), y((group.perMinute / peak) * top * 0.6)];
+        const gap = (right - left) * 0.1;
+        return through([[left + gap, y(0)], [left + gap, height], [right - gap, height], [right - gap, y(0)]]);
+      };
+      // The line breaks where there were no records, and so no rate.
+      const stretches = busy.map((group, place) => {
+        const [joinsLast, joinsNext] = [busy[place - 1]?.ends === group.begins, busy[place + 1]?.begins === group.ends];
+        const times = [!joinsLast && group.begins, middle(group), !joinsNext && group.ends].filter(Boolean);
+        return through(times.map((time) => [x(time), y(group.rate)])).replace("M", joinsLast ? "L" : "M");
+      });
+      return [
+        svg("path", { class: "columns", d: busy.map(column).join("") }),
+        svg("path", { class: "line", d: stretches.join("") }),
+        dot([x(busy.at(-1).ends), y(busy.at(-1).rate)]),
+      ];
+    },
+  });
+}
+
+export function showDay(status) {
+  const range = view(status);
+  const groups = buckets(status, range);
+  showSpend(status, range, groups);
+  showRate(range, groups);
+}

@@ -1,0 +1,74 @@
+// The box that says why one record was or was not evaluated.
+
+import { bar, byId, cssPercent, el, facts, fill, name } from "./dom.js";
+import { REASONS, dateTime, percent, sentence } from "./format.js";
+import { get } from "./service.js";
+
+const STATES = { open: "Still open", not_a_record: "Not a record", unknown: "Not known" };
+
+/** An answer that comes after a later question was asked is dropped. */
+let latestQuestion = 0;
+
+function drawAgainstRate({ h, sample_rate: rate }) {
+  return el(
+    "div",
+    el("div.draw", bar([["accent", rate]]), el("span.mark", { style: { left: cssPercent(h) } })),
+    el("p.quiet", `A record is sampled when its draw, the mark, falls in the first ${percent(rate)} of the line.`),
+  );
+}
+
+function answer(about) {
+  const reason = about.eval_decision_reason;
+  const isPaced = about.configured_rate > about.sample_rate;
+  const verdict = reason ? el(`span.pill.${reason}`, REASONS[reason]) : el("span.pill", STATES[about.state]);
+  return [
+    el("div.verdict", verdict, el("span.id.name", name(about.record_id))),
+    el("p.words", sentence(about.explanation)),
+    reason && reason !== "not_configured" && drawAgainstRate(about),
+    facts([
+      ["App", about.app && name(about.app)],
+      ["Rule", about.rule],
+      ["Rate", reason && percent(about.sample_rate) + (isPaced ? `, paced from ${percent(about.configured_rate)}` : "")],
+      ["Decided", reason && `${dateTime(about.at_ms)} UTC`],
+      ["Closed by", about.closed_by?.replaceAll("_", " ")],
+    ]),
+  ];
+}
+
+async function ask(id, app) {
+  // A browser takes these as steps in the path, however they are escaped.
+  if (id === "." || id === "..") throw new Error("A browser cannot ask about this id. Use evalsieve explain.");
+  const path = `v1/decisions/${encodeURIComponent(id.toWellFormed())}?${new URLSearchParams({ app })}`;
+  const about = await get(path, [200, 404]);
+  if (!about.explanation) throw new Error("The answer was not evalsieve's. A proxy may have changed the path.");
+  return about;
+}
+
+async function explain(id, app = "") {
+  const question = ++latestQuestion;
+  const about = await ask(id, app).catch((fault) => ({ fault }));
+  if (question !== latestQuestion) return;
+  // The app's name only matters to the draw of a record that is not known.
+  byId("record-app").hidden = about.state !== "unknown";
+  fill(byId("answer"), about.fault ? el("p.notice.bad", about.fault.message) : answer(about));
+}
+
+export function listenForQuestions() {
+  const [idField, appField] = [byId("record-id"), byId("record-app")];
+  byId("ask").addEventListener("submit", (event) => {
+    event.preventDefault();
+    explain(idField.value.trim() || idField.value, appField.hidden ? "" : appField.value);
+  });
+  byId("recent").addEventListener("click", async (event) => {
+    const id = event.target.closest("button")?.value;
+    if (!id) return;
+    idField.value = id;
+    await explain(id);
+    byId("explain").scrollIntoView({ block: "nearest" });
+  });
+  byId("to-explain").addEventListener("click", (event) => {
+    event.preventDefault();
+    idField.focus();
+    byId("explain").scrollIntoView({ block: "nearest" });
+  });
+}

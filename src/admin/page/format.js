@@ -1,0 +1,73 @@
+// Numbers, times and reasons as people read them.
+
+export const MINUTE = 60_000;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+export const REASONS = {
+  evaluated: "Evaluated",
+  not_configured: "Not configured",
+  not_sampled: "Not sampled",
+  throttled: "Throttled",
+  over_budget: "Over budget",
+};
+
+export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+export const total = (counts) => sum(Object.values(counts));
+export const chosen = (decisions) => decisions.evaluated + decisions.not_configured;
+
+const formatter = (options) => new Intl.NumberFormat("en-US", options).format;
+const inCents = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const toThreeDigits = formatter({ maximumSignificantDigits: 3 });
+const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
+
+export const count = formatter({ maximumFractionDigits: 0 });
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** For axes and narrow columns. */
+export const short = (number) => (Math.abs(number) < 1000 ? toThreeDigits(number) : compact(number));
+export const shortCount = (number) => (number < 1e6 ? count(number) : compact(number));
+
+/** Cents, and for an amount below a dollar as many more digits as show three that matter. */
+export function usd(amount) {
+  const fine = toThreeDigits(amount);
+  return `$${amount < 1 && fine.length > "0.00".length ? fine : inCents(amount)}`;
+}
+
+/** Never shows a share as none or as all unless it is. */
+export function percent(share) {
+  if (share > 0 && share < 0.001) return "<0.1%";
+  if (share > 0.999 && share < 1) return ">99.9%";
+  return `${Number((share * 100).toFixed(1))}%`;
+}
+
+export const mebibytes = (bytes) => `${(bytes < 10 * 2 ** 20 ? toThreeDigits : count)(Number((bytes / 2 ** 20).toFixed(1)))} MiB`;
+
+export const clock = (time) => new Date(time).toISOString().slice(11, 16);
+export const clockSeconds = (time) => new Date(time).toISOString().slice(11, 19);
+export const dateTime = (time) => `${new Date(time).toISOString().slice(0, 10)} ${clockSeconds(time)}`;
+
+export function duration(length) {
+  const units = [[DAY, "d"], [HOUR, "h"], [MINUTE, "min"], [1000, "s"]];
+  const place = units.findIndex(([size]) => length >= size);
+  if (place < 0) return "0 s";
+  const [[size, unit], finer] = units.slice(place);
+  const rest = size > MINUTE && Math.floor((length % size) / finer[0]);
+  return `${Math.floor(length / size)} ${unit}${rest ? ` ${rest} ${finer[1]}` : ""}`;
+}
+
+/** As `full 3, invalid 1`, without the zeros. */
+export const causes = (counts) =>
+  Object.entries(counts)
+    .filter(([, number]) => number > 0)
+    .map(([cause, number]) => `${cause.replaceAll("_", " ")} ${count(number)}`)
+    .join(", ");
+
+/** The service's messages start in lower case and have no full stop. */
+export const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
+
+/** The least of 1, 2, 2.5 or 5 times a power of ten that is no less than `least`. */
+export function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return power * [1, 2, 2.5, 5, 10].find((factor) => factor * power >= least * (1 - 1e-9));
+}

@@ -1,0 +1,103 @@
+// The top of the page: how to begin, and the four figures that matter most.
+
+import { bar, byId, el, fill } from "./dom.js";
+import { DAY, MINUTE, chosen, clock, count, counted, percent, sum, total, usd } from "./format.js";
+import { faults } from "./health.js";
+
+/** Sums of floats miss by less than the nano-dollar in which money is kept. */
+const ROUNDING = 5e-10;
+const LATEST_MINUTES = 5;
+
+/** Where spend is heading. The service's forecast ignores the hard limit, so this stops it there. */
+export function outlook({ budget, now_ms: now }) {
+  const { limit_usd: limit, spent_usd: spent, forecast_usd: forecast } = budget;
+  const committed = spent + budget.reserved_usd;
+  const midnight = now - (now % DAY) + DAY;
+  if (limit === null) return { at: midnight, amount: forecast };
+  if (spent >= limit || committed + budget.expected_cost_usd > limit + ROUNDING) {
+    return { at: now, amount: committed, usedUp: true };
+  }
+  const runsOut = now + ((midnight - now) * (limit - committed)) / (forecast - committed);
+  if (forecast > limit && runsOut + MINUTE < midnight) return { at: runsOut, amount: limit, early: true };
+  return { at: midnight, amount: Math.min(forecast, limit) };
+}
+
+const tile = (title, figure, suffix, ...rest) =>
+  el("div.card.tile", el("h2", title), el("p.figure", figure, suffix && el("span", suffix)), rest);
+
+function spendTile(status) {
+  const { limit_usd: limit, spent_usd: spent, reserved_usd: reserved } = status.budget;
+  const { at, amount, usedUp, early } = outlook(status);
+  const tone = usedUp ? "bad" : early ? "warn" : "accent";
+  let words = amount > 0 ? `On course for ${usd(amount)} by midnight` : "No cost reported yet";
+  if (early) words = `At this pace, runs out at ${clock(at)} UTC`;
+  if (usedUp) words = "Used up until midnight UTC";
+  return tile(
+    status.ledger ? "Spent today, by the fleet" : "Spent today",
+    el("strong", usd(spent)),
+    limit === null ? "with no budget set" : `of ${usd(limit)}`,
+    limit !== null && bar([[tone, spent / limit], [`${tone}.faint`, reserved / limit]]),
+    el(`p.quiet.${tone}`, words, reserved > 0 && `; ${usd(reserved)} reserved`),
+  );
+}
+
+function chosenTile({ decisions, records, ledger }) {
+  const [taken, all] = [chosen(decisions), total(decisions)];
+  return tile(
+    ledger ? "Chosen, at this replica" : "Chosen for evaluation",
+    el("strong", count(taken)),
+    `of ${counted(all, "record")}`,
+    bar([["accent", taken / all]]),
+    el("p.quiet", all > 0 && `${percent(taken / all)} since the start; `, `${count(records.open)} still open`),
+  );
+}
+
+function rateTile({ timeline, budget }) {
+  const latest = timeline.slice(-LATEST_MINUTES);
+  const records = sum(latest.map((period) => period.records));
+  const rate = sum(latest.map((period) => period.sample_rate * period.records)) / records;
+  const pacing =
+    budget.pacing_factor < 1 ? `Paced to ${percent(budget.pacing_factor)} of the set rates` : "Rates are as configured";
+  return tile(
+    "Rate in force",
+    el("strong", records ? percent(rate) : "–"),
+    `${records ? "mean of" : "no records in"} the last ${LATEST_MINUTES} min`,
+    bar([["accent", rate]]),
+    el("p.quiet", pacing, budget.throttle && `; at most ${count(budget.throttle)} a minute`),
+  );
+}
+
+function healthTile(status) {
+  const { accepted, refused, lost } = status.spans;
+  const [failing, warnings] = [faults(status).length, status.warnings.length];
+  let verdict = el("strong.good", "Working");
+  if (warnings) verdict = el("strong.warn", counted(warnings, "warning"));
+  if (lost) verdict = el("strong.warn", "Spans lost");
+  if (failing) verdict = el("strong.bad", counted(failing, "fault"));
+  return tile(
+    "Health",
+    verdict,
+    null,
+    el("p.quiet", `${counted(accepted, "span")} accepted`, el("br"), `${count(refused)} refused, ${count(lost)} lost`),
+  );
+}
+
+function welcome(receivers) {
+  const settings = ([protocol, url]) => {
+    // A receiver on every interface can be reached as this page was.
+    const reachable = url.replace(/\/\/(0\.0\.0\.0|\[::\]):/, `//${location.hostname}:`);
+    return el("pre", `export OTEL_EXPORTER_OTLP_ENDPOINT=${reachable}\nexport OTEL_EXPORTER_OTLP_PROTOCOL=${protocol}`);
+  };
+  return [
+    el("h2", "Waiting for the first span"),
+    el("p", "Point an app's OpenTelemetry exporter here, and its records will show on this page as they are decided."),
+    el("div.pair", Object.entries(receivers).reverse().map(settings)),
+    el("p", "No app at hand? ", el("code", "evalsieve demo --serve"), " starts another service, with made-up traffic."),
+  ];
+}
+
+export function showSummary(status) {
+  byId("welcome").hidden = status.spans.accepted + total(status.decisions) + status.records.open > 0;
+  fill(byId("welcome"), welcome(status.receivers));
+  fill(byId("summary"), [spendTile, chosenTile, rateTile, healthTile].map((make) => make(status)));
+}
