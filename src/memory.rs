@@ -45,6 +45,11 @@ impl Shares {
         self.capacity / 4
     }
 
+    /// Past this much that is not yet on disk, records wait to close: each is copied once more for the journal.
+    pub fn unstored(&self) -> usize {
+        self.capacity / 16
+    }
+
     /// Every batch in flight is also held encoded, and perhaps compressed.
     pub fn batch(&self) -> usize {
         self.usable / 64
@@ -78,6 +83,10 @@ impl Lease {
     pub fn grow(&mut self, bytes: usize) {
         self.meter.0.fetch_add(bytes, Relaxed);
         self.bytes += bytes;
+    }
+
+    pub fn set(&mut self, bytes: usize) {
+        *self = self.meter.lease(bytes);
     }
 
     pub fn bytes(&self) -> usize {

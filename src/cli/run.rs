@@ -10,6 +10,8 @@ use crate::config::{self, Loaded, Receivers};
 use crate::logging::{self, LogFormat};
 use crate::service::{Service, Watch};
 
+const SIGXFSZ: i32 = 25;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The YAML file. Without one, every record is chosen and its decision printed
@@ -30,6 +32,8 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     logging::start(arguments.log_format, arguments.log_level);
     let [mut terminate, mut interrupt, mut hang_up] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
+    // Unhandled, it would end the process where a file passes `ulimit -f`; now that write fails as on a full disk.
+    let _file_too_large = signal(SignalKind::from_raw(SIGXFSZ))?;
     let mut watch = arguments.config.as_deref().map(Watch::new);
     let Loaded { settings, warnings } = config::load(arguments.config.as_deref())?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));

@@ -35,6 +35,21 @@ impl Engine {
         }
     }
 
+    /// The same, but no faster than storage can take what that adds to the queues.
+    pub async fn close_due_as_stored(&self, part: usize, parts: usize, clock: impl Fn() -> Millis) {
+        for place in (part..self.cells.len()).step_by(parts) {
+            let next_deadline = || self.cells[place].state.lock().0.next_deadline();
+            loop {
+                if self.unstored.total() > self.shares.unstored() && next_deadline().is_some_and(|due| due <= clock()) {
+                    self.commits.stored(self.commits.next()).await;
+                }
+                if !self.step(clock(), |step| step.close_due(place)) {
+                    break;
+                }
+            }
+        }
+    }
+
     pub fn next_deadline(&self) -> Option<Millis> {
         self.cells.iter().filter_map(|cell| cell.state.lock().0.next_deadline()).min()
     }
@@ -227,7 +242,9 @@ impl Step<'_> {
         let (engine, now, wall) = (self.engine, self.now, self.wall);
         self.in_shard(place, |shard, policy, out| {
             let is_current = !policy.in_fleet() || engine.fleet.is_current();
-            let closed = shard.close_due(policy, now, is_current, BATCH, out);
+            let average = shard.open_bytes() * policy.routes.copies / shard.open_records().max(1);
+            let batch = (engine.shares.unstored() / average.max(1)).clamp(1, BATCH);
+            let closed = shard.close_due(policy, now, is_current, batch, out);
             engine.judge(shard, &closed, policy, (now, wall), out);
             shard.end_due_contexts(policy, now, out);
             shard.forget(policy, now, engine.shares.remembered / engine.cells.len());

@@ -42,8 +42,10 @@ const DECISION_BYTES: usize = 900;
 
 pub struct Engine {
     pub shares: Shares,
-    /// Requests being read or sent, and changes being stored.
+    /// Requests being read or sent.
     pub in_flight: Meter,
+    /// Changes on their way to the journal.
+    pub unstored: Meter,
     pub connections: Meter,
     pub commits: Commits,
     pub fleet: Fleet,
@@ -92,6 +94,7 @@ impl Engine {
         Self {
             shares,
             in_flight: Meter::default(),
+            unstored: Meter::default(),
             connections: Meter::default(),
             commits: Commits::default(),
             fleet: Fleet::new(rand::random(), shares),
@@ -188,7 +191,7 @@ impl Engine {
     }
 
     pub fn memory_used(&self) -> usize {
-        self.held() + self.admitted.total() + self.in_flight.total() + self.connections.total()
+        self.held() + self.admitted.total() + self.in_flight.total() + self.unstored.total() + self.connections.total()
     }
 
     pub fn has_room_to_read(&self) -> bool {

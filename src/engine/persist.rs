@@ -80,13 +80,14 @@ impl Paused<'_> {
     /// Adds the changes since the last call to `sections`, and returns the number of the commit that they make.
     pub fn take_changes(&self, sections: &mut Vec<Vec<u8>>) -> u64 {
         let engine = self.engine;
-        let mut book = Log::on();
+        let fresh = || Log::on(&engine.unstored);
+        let mut book = fresh();
         for (wall, change) in engine.gate.lock().changes.iter_mut().flat_map(std::mem::take) {
             book.add(|| Entry::Change { wall, change });
         }
-        let shards = engine.cells.iter().map(|cell| std::mem::replace(&mut cell.state.lock().1, Log::on()));
-        let logs = shards.chain(engine.queues.iter().map(|queue| queue.swap_log(Log::on()))).chain([book]);
-        sections.extend(logs.map(Log::into_section).filter(|section| !section.is_empty()));
+        let shards = engine.cells.iter().map(|cell| std::mem::replace(&mut cell.state.lock().1, fresh()));
+        let logs = shards.chain(engine.queues.iter().map(|queue| queue.swap_log(fresh()))).chain([book]);
+        sections.extend(logs.flat_map(Log::into_sections));
         engine.commits.begin()
     }
 

@@ -110,6 +110,12 @@ impl Routes {
         }
     }
 
+    /// In memory exporters share a span's bytes. On disk, and so after a restart, each has its own.
+    pub fn stored(self, is_stored: bool) -> Self {
+        let lanes = self.lanes.iter().filter(|lane| is_stored && lane.route.records != Selection::None);
+        Self { copies: self.copies.max(lanes.count()), ..self }
+    }
+
     pub fn wants(&self, fate: &Fate) -> bool {
         self.lanes.iter().any(|lane| lane.wants(fate))
     }

@@ -33,7 +33,7 @@ impl Policy {
             records: settings.records.clone(),
             sampling: Arc::new(settings.sampling.clone()),
             keys: Keys::new(&settings.records, &settings.sampling),
-            routes: Routes::new(&settings.exporters),
+            routes: Routes::new(&settings.exporters).stored(settings.storage.is_some()),
             ceiling: settings.sampling.ceiling(),
             stated_name_is_app: settings.records.app_attributes.first().is_some_and(|key| key == APP_NAME),
             patience: settings.ledger.as_ref().map(|ledger| time::millis(ledger.patience)),

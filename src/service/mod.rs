@@ -132,7 +132,7 @@ impl Service {
             self.tasks.spawn(async move {
                 loop {
                     sleep(TICK).await;
-                    engine.close_due(part, parts, time::now());
+                    engine.close_due_as_stored(part, parts, time::now).await;
                 }
             });
         }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use crate::export::item::Item;
+use crate::memory::{Lease, Meter};
 use crate::otlp::origin::OriginTable;
 use crate::record::fate::Memo;
 use crate::record::spans::Delta;
@@ -64,31 +65,49 @@ impl<'a> From<ShardEntry<'a>> for Entry<'a> {
 #[derive(Default)]
 pub struct Log(Option<Box<Buffer>>);
 
-#[derive(Default)]
+/// Small sections are never copied to grow, and the allocator can use their room again at once.
+const SECTION_BYTES: usize = 64 * 1024;
+
 struct Buffer {
-    bytes: Vec<u8>,
+    /// Each has entries that can be read without any other section.
+    sections: Vec<Vec<u8>>,
+    filling: Vec<u8>,
     origins: OriginTable,
+    lease: Lease,
 }
 
 impl Log {
-    pub fn on() -> Self {
-        Self(Some(Box::default()))
+    /// Its memory counts on `meter`.
+    pub fn on(meter: &Meter) -> Self {
+        let (sections, filling, origins) = Default::default();
+        Self(Some(Box::new(Buffer { sections, filling, origins, lease: meter.lease(0) })))
     }
 
     #[inline]
     pub fn add<'a>(&mut self, entry: impl FnOnce() -> Entry<'a>) {
-        if let Some(Buffer { bytes, origins }) = self.0.as_deref_mut() {
-            origins.during(|| postcard::to_io(&entry(), bytes)).expect("entries encode, and a vector takes any bytes");
+        if let Some(buffer) = &mut self.0 {
+            buffer.add(&entry());
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.0.as_ref().map_or(0, |buffer| buffer.bytes.len())
+    pub fn into_sections(self) -> impl Iterator<Item = Vec<u8>> {
+        let sections = self.0.into_iter().flat_map(|buffer| buffer.sections.into_iter().chain([buffer.filling]));
+        sections.filter(|section| !section.is_empty())
     }
+}
 
-    /// A section: entries that can be read without any other.
-    pub fn into_section(self) -> Vec<u8> {
-        self.0.map(|buffer| buffer.bytes).unwrap_or_default()
+impl Buffer {
+    fn add(&mut self, entry: &Entry<'_>) {
+        let mut counted = self.filling.capacity();
+        if self.filling.len() >= SECTION_BYTES / 4 * 3 {
+            self.sections.push(std::mem::replace(&mut self.filling, Vec::with_capacity(SECTION_BYTES)));
+            (self.origins, counted) = Default::default();
+        }
+        let Self { filling, origins, .. } = self;
+        origins.during(|| postcard::to_io(entry, filling)).expect("entries encode, and a vector takes any bytes");
+        if self.filling.capacity() > counted {
+            self.lease.grow(self.filling.capacity() - counted);
+        }
     }
 }
 

@@ -2,16 +2,18 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::entry::{Entry, Log, read_section};
 use super::frames::{self, FORMAT_VERSION, Frame, HEADER_LEN, Header};
 use crate::config::MIB;
+use crate::memory::Meter;
 
 const JOURNAL: &str = "journal";
 const UNFINISHED: &str = "journal.new";
 const TORN: &str = "journal.torn";
+const PRIVATE: u32 = 0o600;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -46,7 +48,7 @@ pub struct Journal {
 }
 
 fn create_private(path: &Path) -> io::Result<File> {
-    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
+    OpenOptions::new().write(true).create(true).truncate(true).mode(PRIVATE).open(path)
 }
 
 impl Journal {
@@ -104,6 +106,10 @@ impl Journal {
                 Frame::Torn | Frame::Damaged => return Err(damaged(offset)),
             }
         }
+        // A journal may have been copied here. If it is another user's, the next checkpoint makes it private.
+        let _ = file.set_permissions(fs::Permissions::from_mode(PRIVATE));
+        // A checkpoint that a crash cut short only takes room.
+        let _ = fs::remove_file(self.path.join(UNFINISHED));
         (self.file, self.length, self.checkpoint_length) = (Some(file), offset, checkpoint_end);
         Ok(())
     }
@@ -133,8 +139,8 @@ impl Journal {
 
     pub fn begin_checkpoint(&self) -> io::Result<Checkpoint> {
         let path = self.path.join(UNFINISHED);
-        let mut checkpoint =
-            Checkpoint { file: create_private(&path)?, path, log: Log::on(), length: HEADER_LEN as u64 };
+        let (file, unwritten) = (create_private(&path)?, Meter::default());
+        let mut checkpoint = Checkpoint { file, path, log: Log::on(&unwritten), unwritten, length: HEADER_LEN as u64 };
         checkpoint.file.write_all(&frames::header(0))?;
         Ok(checkpoint)
     }
@@ -160,18 +166,19 @@ pub struct Checkpoint {
     path: PathBuf,
     file: File,
     log: Log,
+    unwritten: Meter,
     length: u64,
 }
 
 impl Checkpoint {
     pub fn add(&mut self, entry: Entry<'_>) -> io::Result<()> {
         self.log.add(|| entry);
-        if self.log.len() >= MIB { self.flush() } else { Ok(()) }
+        if self.unwritten.total() >= MIB { self.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        let section = std::mem::replace(&mut self.log, Log::on()).into_section();
-        self.length += frames::write_frame(&mut self.file, &[section])?;
+        let sections: Vec<_> = std::mem::replace(&mut self.log, Log::on(&self.unwritten)).into_sections().collect();
+        self.length += frames::write_frame(&mut self.file, &sections)?;
         Ok(())
     }
 }

@@ -10,6 +10,7 @@ use super::journal::{Journal, StoreError};
 use crate::config::{MIB, Storage};
 use crate::engine::Engine;
 use crate::logging::warn_seldom;
+use crate::memory::Lease;
 
 /// Changes that nobody waits for, such as deliveries, are stored this often.
 const UNASKED_EVERY: Duration = Duration::from_millis(200);
@@ -24,6 +25,7 @@ pub struct Writer {
     slack: u64,
     /// Taken from the engine, and not yet on disk.
     pending: Vec<Vec<u8>>,
+    pending_bytes: Lease,
     last_change: Instant,
     next_checkpoint: Instant,
 }
@@ -37,7 +39,9 @@ pub struct Writing {
 impl Writer {
     pub fn new(engine: Arc<Engine>, journal: Journal, storage: &Storage) -> Result<Self, StoreError> {
         let (slack, now) = ((storage.max_size / 4).min(64 * MIB as u64), Instant::now());
-        let mut writer = Self { engine, journal, slack, pending: Vec::new(), last_change: now, next_checkpoint: now };
+        let (pending, pending_bytes) = (Vec::new(), engine.unstored.lease(0));
+        let mut writer =
+            Self { engine, journal, slack, pending, pending_bytes, last_change: now, next_checkpoint: now };
         if writer.journal.is_new() {
             writer.checkpoint().map_err(|cause| StoreError::Io { path: storage.directory.clone(), cause })?;
         }
@@ -72,9 +76,9 @@ impl Writer {
             self.next_checkpoint = Instant::now() + CHECKPOINT_RETRY;
         }
         let commit = self.engine.pause().take_changes(&mut self.pending);
+        self.pending_bytes.set(self.pending.iter().map(Vec::capacity).sum());
         let mut fault = None;
         if !self.pending.is_empty() {
-            let _copies = self.engine.in_flight.lease(self.pending.iter().map(Vec::capacity).sum());
             self.last_change = Instant::now();
             fault = self.journal.append(&self.pending).err().map(|error| error.to_string());
         }
@@ -85,6 +89,7 @@ impl Writer {
         let mut checkpoint = self.journal.begin_checkpoint()?;
         let paused = self.engine.pause();
         let commit = paused.take_changes(&mut self.pending);
+        self.pending_bytes.set(self.pending.iter().map(Vec::capacity).sum());
         paused.snapshot(|entry| checkpoint.add(entry))?;
         drop(paused);
         self.journal.replace_with(checkpoint)?;
@@ -102,6 +107,7 @@ impl Writer {
         }
         if fault.is_none() {
             self.pending.clear();
+            self.pending_bytes.set(0);
         }
         self.engine.commits.end(commit, fault);
     }

@@ -1,0 +1,107 @@
+//! Disk space: it is given back, and when there is none senders are told to wait.
+
+use std::fs;
+use std::process::Command;
+
+use super::*;
+
+const MIB: u64 = 1 << 20;
+
+/// About 100 KB.
+fn record(trace: u64) -> ExportTraceServiceRequest {
+    request((1..=10).map(|id| if id == 1 { span(trace, 1) } else { span(trace, id).under(1) }.padded(10_000)))
+}
+
+fn whole(traces: impl Iterator<Item = u64>) -> BTreeSet<(u64, u64)> {
+    traces.flat_map(|trace| (1..=10).map(move |id| (trace, id))).collect()
+}
+
+fn size_on_disk(folder: &Folder) -> u64 {
+    ["data/journal.new", JOURNAL]
+        .iter()
+        .filter_map(|name| fs::metadata(folder.path(name)).ok())
+        .map(|file| file.len())
+        .sum()
+}
+
+/// The largest size that was seen during `work`.
+fn peak_on_disk(folder: &Folder, work: impl FnOnce() + Send) -> u64 {
+    std::thread::scope(|threads| {
+        let (worker, mut peak) = (threads.spawn(work), 0);
+        while !worker.is_finished() {
+            peak = peak.max(size_on_disk(folder));
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        worker.join().map(|()| peak).unwrap()
+    })
+}
+
+/// Returns the first trace that is refused, and the refusal.
+fn send_until_refused(sieve: &Sieve) -> (u64, Reply) {
+    let mut replies = (1..1000).map(|trace| (trace, sieve.http().export(&record(trace))));
+    let (trace, reply) = replies.find(|(_, reply)| !reply.is_ok()).expect("it never pushed back");
+    assert_eq!((reply.status, reply.header("retry-after")), (503, Some("1")), "{reply:?}");
+    (trace, reply)
+}
+
+#[test]
+fn five_times_the_limit_passes_through_and_the_space_is_given_back() {
+    let backend = Backend::start();
+    let sieve = Sieve::start(stored(&backend, json!({"storage": {"max_size_mib": 4}})));
+    let peak = peak_on_disk(&sieve.folder, || {
+        for request in (1..=200).map(record) {
+            wait_for("room", || sieve.http().export(&request).is_ok());
+        }
+        wait_until_delivered(&sieve);
+    });
+    assert!(peak <= 4 * MIB, "{peak} bytes");
+    wait_for("the space to be given back", || size_on_disk(&sieve.folder) < MIB / 8);
+    assert_eq!(distinct(&backend), whole(1..=200));
+}
+
+#[test]
+fn the_size_limit_pushes_back_however_many_exporters_hold_a_copy() {
+    let backends = [(); 6].map(|()| Backend::in_mode(Mode::Down));
+    let exporter = |(place, backend): (usize, &Backend)| (format!("otlp_http/{place}"), backend.exporter(json!({})));
+    let exporters: serde_json::Map<_, _> = backends.iter().enumerate().map(exporter).collect();
+    let storage = json!({"directory": "data", "max_size_mib": 8});
+    let sieve = Sieve::start(json!({"storage": storage, "exporters": exporters, "records": {"settle": "1s"}}));
+    let mut refused = 0;
+    let peak = peak_on_disk(&sieve.folder, || {
+        refused = send_until_refused(&sieve).0;
+        sieve.wait_for_figure("/records/open", 0);
+        backends.iter().for_each(|backend| backend.set(Mode::Accept));
+        wait_for("room", || sieve.http().export(&record(refused)).is_ok());
+        wait_until_delivered(&sieve);
+    });
+    assert!(peak <= 8 * MIB, "{peak} bytes");
+    backends.iter().for_each(|backend| assert_eq!(distinct(backend), whole(1..=refused)));
+}
+
+/// A limit on the size of the process's files makes writes stop part of the way, as a full disk does.
+#[test]
+#[ignore = "needs prlimit"]
+fn a_full_disk_pushes_back_and_loses_nothing() {
+    let backend = Backend::in_mode(Mode::Down);
+    let mut sieve = Sieve::start(stored(&backend, json!({})));
+    let limit = |sieve: &Sieve, size: &str| {
+        let arguments = [format!("--pid={}", sieve.pid()), format!("--fsize={size}:")];
+        assert!(Command::new("prlimit").args(arguments).status().expect("prlimit is on PATH").success());
+    };
+    limit(&sieve, "1000000");
+    let (refused, reply) = send_until_refused(&sieve);
+    assert!(reply.text().contains("storage directory"), "{reply:?}");
+    // A checkpoint might still have fitted.
+    limit(&sieve, "100000");
+    wait_for("the fault to show", || {
+        !sieve.http().export(&record(refused)).is_ok() && sieve.status()["storage"]["up"] == false
+    });
+    assert_eq!(sieve.http().post_json("/v1/costs", json!({"usd": 1})).status, 503);
+
+    limit(&sieve, "unlimited");
+    wait_for("writing to work again", || sieve.http().export(&record(refused)).is_ok());
+    sieve.restart();
+    backend.set(Mode::Accept);
+    wait_until_delivered(&sieve);
+    assert_eq!(distinct(&backend), whole(1..=refused));
+}
