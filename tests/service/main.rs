@@ -2,8 +2,18 @@
 
 mod support;
 
+mod access;
+mod captures;
+mod commands;
+mod delivery;
 mod demo;
 mod durability;
+mod field_cases;
 mod fleet;
+mod guards;
 mod page;
+mod reload;
+mod reports;
+mod routing;
+mod signals;
 mod startup;

@@ -160,7 +160,7 @@ async fn serve(listener: TcpListener, state: Arc<Mutex<State>>) {
 async fn answer(state: Arc<Mutex<State>>, request: Request<Incoming>) -> std::io::Result<Response<Body>> {
     let (head, body) = request.into_parts();
     let body = body.collect().await.map_err(std::io::Error::other)?.to_bytes();
-    let is_grpc = head.headers["content-type"] == "application/grpc";
+    let is_grpc = head.headers.get("content-type").is_some_and(|kind| kind == "application/grpc");
     let (is_packed, body) =
         if is_grpc { (body[0] == 1, body.slice(5..)) } else { (head.headers.contains_key("content-encoding"), body) };
     let body = if is_packed { gunzip(&body).into() } else { body };

@@ -5,6 +5,7 @@ mod backend;
 mod client;
 mod hash;
 mod process;
+mod rig;
 mod spans;
 mod wait;
 
@@ -14,6 +15,7 @@ pub use backend::*;
 pub use client::*;
 pub use hash::*;
 pub use process::*;
+pub use rig::*;
 pub use serde_json::{Value, json};
 pub use spans::*;
 pub use wait::*;

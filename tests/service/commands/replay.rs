@@ -1,0 +1,179 @@
+use super::json_lines;
+use crate::support::*;
+
+const MINUTE: u64 = 60_000;
+const DAY: u64 = 24 * 60 * MINUTE;
+
+/// With the real default of `settle`.
+fn folder(config: Value, input: impl AsRef<[u8]>) -> Folder {
+    let folder = Folder::new(merged(json!({"records": {"settle": "5s"}}), config));
+    folder.write("input", input);
+    folder
+}
+
+fn replay(folder: &Folder, flags: &[&str]) -> Ended {
+    folder.run(&[&["replay", "--config", CONFIG_FILE, "input"], flags].concat())
+}
+
+/// Of each decision: the record, the time after [`EPOCH_MS`], and the reason.
+fn decisions(ended: &Ended) -> Value {
+    let lines = ended.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    lines
+        .map(|it| json!([it["record_id"], it["at_ms"].as_u64().unwrap() - EPOCH_MS, it["eval_decision_reason"]]))
+        .collect()
+}
+
+fn ending(trace: u64, app: &str, id: &str, end: u64) -> Vec<Span> {
+    vec![record_root(trace, app, id).during(end - 500, end)]
+}
+
+#[test]
+fn long_agent() {
+    let steps = [1, 3, 5, 7]
+        .map(|minute| span(1, 1 + minute).under(1).during(0, minute * MINUTE).with("llm.token_count.total", 10));
+    let other_traffic =
+        |minute: u64| ending(100 + minute, "other", &format!("other-{minute}"), minute * MINUTE + 30_000);
+    let requests = steps.into_iter().zip([2, 4, 6, 7]).flat_map(|(step, minute)| [vec![step], other_traffic(minute)]);
+    let input = json_lines(requests.chain([vec![span(1, 1).during(0, 8 * MINUTE)]]));
+    let rules = json!([{"name": "whole", "match": {"min_tokens": 40, "min_duration": "8m"}, "sample_rate": 1}]);
+    let ended = replay(&folder(json!({"sampling": {"sample_rate": 0, "rules": rules}}), input), &["--decisions"]);
+    let of_agent = Vec::from_iter(ended.stdout.lines().filter(|line| line.contains(&trace_hex(1))));
+    let expected = json!({
+        "record_id": trace_hex(1), "app": "shop", "at_ms": EPOCH_MS + 8 * MINUTE + 5000,
+        "sample_rate": 1.0, "eval_decision_reason": "evaluated", "sampled": true,
+    });
+    assert_eq!(of_agent, [expected.to_string()]);
+}
+
+#[test]
+fn each_record_is_decided_at_its_exact_deadline() {
+    let input = json_lines([
+        vec![span(1, 2).under(1).during(0, 1000), span(2, 2).under_remote(1).during(0, 1000)],
+        ending(3, "shop", "settled", 2001),
+        ending(4, "shop", "extended", 3000),
+        vec![span(4, 2).under(1).of_record("shop", "extended").during(0, 7999)],
+        vec![span(3, 2).under(1).of_record("shop", "settled").during(0, 22_000)],
+    ]);
+    let expected =
+        [("settled".into(), 7001), ("extended".into(), 12_999), (trace_hex(2), 31_000), (trace_hex(1), 301_000)];
+    let ended = replay(&folder(json!({}), input), &["--decisions"]).with_code(0);
+    assert_eq!(decisions(&ended), json!(expected.map(|(id, at)| json!([id, at, "evaluated"]))));
+    assert_eq!(ended.stderr, "");
+}
+
+#[test]
+fn ties_are_decided_in_order_of_arrival() {
+    // Both kinds of record, in no order of their ids.
+    let traces = Vec::from_iter((0..60_u64).map(|place| 1 + place * 37 % 61));
+    let root =
+        |&trace: &u64| if trace % 2 == 0 { span(trace, 1) } else { record_root(trace, "shop", &format!("r{trace}")) };
+    let input = json_lines(traces.chunks(20).map(|traces| traces.iter().map(root).collect()));
+    let ended = replay(&folder(json!({"sampling": {"throttle": 25}}), input), &["--decisions"]);
+    let reasons = std::iter::repeat_n("evaluated", 25).chain(std::iter::repeat("throttled"));
+    let expected = traces.iter().zip(reasons).map(|(trace, reason)| json!([root(trace).record_id(), 6000, reason]));
+    assert_eq!(decisions(&ended), Value::from_iter(expected));
+}
+
+#[test]
+fn the_throttle_and_the_budget_run_on_the_spans_clock() {
+    let ends = [1000, 1000 + MINUTE, 1001 + MINUTE, 10 * MINUTE, DAY - 5001, DAY + 30 * MINUTE];
+    let input = json_lines((1..).zip(ends).map(|(trace, end)| ending(trace, "shop", &format!("r{trace}"), end)));
+    let sampling = json!({"throttle": 1, "cost_budget": 1, "cost_estimate": 0.5});
+    let ended = replay(&folder(json!({"sampling": sampling}), input), &["--decisions"]);
+    let reasons = Vec::from_iter(decisions(&ended).as_array().unwrap().iter().map(|decision| decision[2].clone()));
+    assert_eq!(reasons, ["evaluated", "throttled", "evaluated", "over_budget", "over_budget", "evaluated"]);
+}
+
+#[test]
+fn the_summary_is_by_app_and_by_hour_and_nothing_is_sent() {
+    let backend = Backend::start();
+    let config = json!({
+        "sampling": {"sample_rate": {"shop": 1, "search": 0}, "cost_estimate": 0.25},
+        "exporters": {"otlp_http": backend.exporter(json!({})), "file": {"path": "out"}},
+        "storage": {"directory": "state"},
+    });
+    let records = [("shop", 1), ("search", 2), ("shop", 61), ("new\u{1b}[2J", 62)];
+    let input =
+        json_lines((1..).zip(records).map(|(it, (app, minute))| ending(it, app, &format!("r{it}"), minute * MINUTE)));
+    let folder = folder(config, input);
+
+    let table = replay(&folder, &[]).with_code(0).stdout;
+    let rows = Vec::from_iter(table.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")));
+    let expected = [
+        "app records evaluated not_configured not_sampled throttled over_budget spend",
+        r"new\u{1b}[2J 1 0 1 0 0 0 $0.25",
+        "shop 2 2 0 0 0 0 $0.50",
+        "(all) 4 2 1 1 0 0 $0.75",
+        "2026-01-01 00:00 2 1 0 1 0 0 $0.25",
+        "2026-01-01 01:00 2 1 1 0 0 0 $0.50",
+    ];
+    expected.iter().for_each(|row| assert!(rows.contains(&row.to_string()), "{row} is not in\n{table}"));
+
+    let summary: Value = serde_json::from_str(&replay(&folder, &["--json"]).stdout).unwrap();
+    let figures = [
+        "/records",
+        "/spent_usd",
+        "/apps/1/app",
+        "/apps/1/decisions/not_sampled",
+        "/hours/1/hour",
+        "/hours/1/spent_usd",
+    ];
+    assert_eq!(
+        json!(figures.map(|it| summary.pointer(it))),
+        json!([4, 0.75, "search", 1, "2026-01-01T01:00:00Z", 0.5])
+    );
+    assert!(backend.received().is_empty() && !folder.path("out").exists() && !folder.path("state").exists());
+}
+
+#[test]
+fn input_far_out_of_order_is_warned_of_once() {
+    let input =
+        json_lines((1..).zip([DAY, MINUTE, 2 * MINUTE]).map(|(it, end)| ending(it, "shop", &format!("r{it}"), end)));
+    let ended = replay(&folder(json!({}), input), &["--decisions"]).with_code(0);
+    assert_eq!(ended.stderr.matches("far out of order: input:2").count(), 1, "{}", ended.stderr);
+    assert_eq!((ended.stderr.lines().count(), ended.stdout.lines().count()), (1, 3));
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let spans = [ending(1, "café", "a", 1000), ending(2, "shop", "b", 1000)];
+    let (plain, whole) = (json_lines(spans.clone()), request(spans.concat()));
+    let forms = [
+        plain.clone().into_bytes(),
+        format!("\u{FEFF}{}", plain.replace('\n', "\r\n")).into(),
+        format!("\n\n{}", plain.replace('\n', "\n  \n")).into(),
+        plain.trim_end().into(),
+        gzip(plain.as_bytes()),
+        format!("{:#}", json!(whole)).into(),
+        whole.encode_to_vec(),
+        gzip(&whole.encode_to_vec()),
+    ];
+    for (place, form) in forms.into_iter().enumerate() {
+        let ended = replay(&folder(json!({}), form), &["--decisions"]).with_code(0);
+        assert_eq!(decisions(&ended), json!([["a", 6000, "evaluated"], ["b", 6000, "evaluated"]]), "form {place}");
+    }
+}
+
+#[test]
+fn a_torn_line_is_named_and_spoils_only_itself() {
+    let [first, torn, last] = [1, 2, 3].map(|it| json_lines([ending(it, "shop", &format!("r{it}"), 1000)]));
+    let ended = replay(&folder(json!({}), format!("{first}{}\n{last}", &torn[..200])), &["--decisions"]).with_code(1);
+    assert_eq!(decisions(&ended), json!([["r1", 6000, "evaluated"], ["r3", 6000, "evaluated"]]));
+    assert_contains(&ended.stderr, "input:2");
+}
+
+#[test]
+fn a_folder_of_real_requests_gives_its_records() {
+    let capture = crate::captures::captures().join("trulens-nested");
+    let expected: Value = serde_json::from_slice(&std::fs::read(capture.join("expected.json")).unwrap()).unwrap();
+    let arguments = ["replay", "--config", CONFIG_FILE, "--json", capture.to_str().unwrap()];
+    let ended = folder(json!({}), "").run(&arguments).with_code(0);
+    let summary: Value = serde_json::from_str(&ended.stdout).unwrap();
+    assert_eq!(summary["records"], expected["records"].as_array().unwrap().len());
+    assert_contains(&ended.stderr, "expected.json");
+}
+
+#[test]
+fn a_missing_path_is_named() {
+    assert_contains(&replay(&folder(json!({}), ""), &["absent"]).with_code(1).stderr, "absent: No such file");
+}

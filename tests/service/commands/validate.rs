@@ -1,0 +1,50 @@
+use crate::support::*;
+
+fn validate(text: impl AsRef<[u8]>) -> Ended {
+    let folder = Folder::new(json!({}));
+    folder.write(CONFIG_FILE, text);
+    folder.run(&["validate", "--config", CONFIG_FILE])
+}
+
+#[test]
+fn every_error_is_shown_at_once_with_its_key() {
+    let text = "sampling: {sample_rate: 2, throtle: 5}\nrecords: {settle: 5}\nexporters: {otlp_http: {}}";
+    let ended = validate(text).with_code(2);
+    for part in
+        [CONFIG_FILE, "sampling.sample_rate", "sampling.throtle", "throttle", "records.settle", "exporters.otlp_http"]
+    {
+        assert_contains(&ended.stderr, part);
+    }
+    assert_eq!(ended.stdout, "");
+}
+
+#[test]
+fn a_valid_file_binds_nothing_and_writes_nothing() {
+    let holder = Backend::start();
+    let folder = Folder::new(json!({
+        "admin": {"endpoint": holder.address},
+        "sampling": {"sample_rate": {"shop": 0.5}},
+        "storage": {"directory": "state"},
+        "exporters": {"file": {"path": "spans.jsonl"}},
+    }));
+    let ended = folder.run(&["validate", "--config", CONFIG_FILE]).with_code(0);
+    assert_eq!(ended.stdout, "evalsieve.yaml is valid\n");
+    assert_contains(&ended.stderr, "warning: ");
+    assert!(!folder.path("state").exists() && !folder.path("spans.jsonl").exists());
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_the_same() {
+    validate("\u{FEFF}sampling:\r\n\r\n  sample_rate: \"0.5\"\r\n").with_code(0);
+    assert_contains(
+        &validate("\u{FEFF}sampling:\r\n  sample_rate: 1.5\r\n").with_code(2).stderr,
+        "sampling.sample_rate",
+    );
+}
+
+#[test]
+fn a_missing_file_or_argument_is_a_usage_error() {
+    let folder = Folder::new(json!({}));
+    assert_contains(&folder.run(&["validate", "--config", "absent.yaml"]).with_code(2).stderr, "absent.yaml");
+    assert_contains(&folder.run(&["validate"]).with_code(2).stderr, "--config");
+}
