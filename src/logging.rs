@@ -1,6 +1,7 @@
 //! The log: to standard error, and never so much that a sender could flood it.
 
 use std::io::IsTerminal;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tracing_subscriber::EnvFilter;
@@ -13,13 +14,23 @@ pub enum LogFormat {
     Json,
 }
 
+static FORMAT: OnceLock<LogFormat> = OnceLock::new();
+
 /// Only this crate may log below `warn`: the libraries' debug lines hold headers and bodies.
 pub fn start(format: LogFormat, level: tracing::Level) {
     let filter = EnvFilter::new(format!("{},evalsieve={level}", level.min(tracing::Level::WARN)));
     let builder = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
-    match format {
+    match FORMAT.get_or_init(|| format) {
         LogFormat::Text => builder.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => builder.json().flatten_event(true).init(),
+    }
+}
+
+/// Says why the program ends, in a form that a reader of JSON logs does not drop.
+pub fn last_words(cause: &impl std::fmt::Display) {
+    match FORMAT.get() {
+        Some(LogFormat::Json) => tracing::error!("{cause}"),
+        _ => eprintln!("error: {cause}"),
     }
 }
 

@@ -83,7 +83,7 @@ pub fn main() -> ExitCode {
         // The reader, such as `head`, has all it wants.
         Err(Failure::Io(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(failure) => {
-            eprintln!("error: {failure}");
+            crate::logging::last_words(&failure);
             ExitCode::from(if matches!(failure, Failure::Config(_) | Failure::Usage(_)) { 2 } else { 1 })
         }
     }

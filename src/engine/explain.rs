@@ -57,14 +57,28 @@ pub enum Limit {
     Budget { per_app: bool, limit_usd: f64, spent_usd: f64, reserved_usd: f64, needed_usd: f64 },
 }
 
+/// Some backends show trace ids in upper case.
+fn as_trace_id(id: &str) -> Option<String> {
+    (id.len() == 32 && hex::decode(id).is_ok()).then(|| id.to_ascii_lowercase())
+}
+
 impl Engine {
+    fn find(&self, id: RecordId) -> Option<Finding> {
+        let policy = self.policy();
+        self.cells[self.shard_of(id)].state.lock().0.find(id, &policy)
+    }
+
+    /// The record that a caller means: the one that states this id, or else a known trace that it spells.
+    pub fn record_named(&self, id: &str) -> RecordId {
+        let exact = RecordId::of(id);
+        let trace = as_trace_id(id).map(|id| RecordId::of(&id)).filter(|trace| *trace != exact);
+        trace.filter(|trace| self.find(exact).is_none() && self.find(*trace).is_some()).unwrap_or(exact)
+    }
+
     /// `app` only salts the draw of a record that is not known.
     pub fn explain(&self, id: &str, app: Option<&str>, wall: Millis) -> Explanation {
         let (policy, now) = (self.policy(), self.clock.lock().advance(wall));
-        let find = |id: RecordId| self.cells[self.shard_of(id)].state.lock().0.find(id, &policy);
-        // Some backends show trace ids in upper case.
-        let trace_id = Some(id.to_ascii_lowercase()).filter(|id| id.len() == 32 && hex::decode(id).is_ok());
-        let about = match find(RecordId::of(id)).or_else(|| find(RecordId::of(trace_id.as_ref()?))) {
+        let about = match self.find(self.record_named(id)) {
             Some(Finding::Remembered(memo)) => remembered(&memo),
             Some(Finding::Open { spans, has_root, app, draw, closes: (deadline, _), claimed }) => {
                 let root = if has_root { "its root has arrived" } else { "no root yet" };
@@ -83,7 +97,7 @@ impl Engine {
                     ..Explanation::default()
                 }
             }
-            None => unknown(trace_id.as_deref().filter(|_| app.is_none()), id, app),
+            None => unknown(as_trace_id(id).as_deref().filter(|_| app.is_none()), id, app),
         };
         Explanation { record_id: id.to_owned(), ..about }
     }

@@ -98,7 +98,7 @@ pub fn scan<'a>(request: &'a [u8], headers: &Forwarded, keys: &Keys) -> Result<S
     }
     if scanned.spans.is_empty()
         && scanned.rejected > 0
-        && let Some(signal) = other_signal(request)
+        && let Some(signal) = apparent_signal(request).filter(|signal| *signal != Signal::Traces)
     {
         return Err(ScanError::WrongSignal(signal));
     }
@@ -220,7 +220,7 @@ fn nonzero<const N: usize>(id: &[u8]) -> Option<[u8; N]> {
 }
 
 /// All three signals share their outer layers, so the first item tells them apart.
-fn other_signal(request: &[u8]) -> Option<Signal> {
+pub fn apparent_signal(request: &[u8]) -> Option<Signal> {
     let scopes = wire::children(request, 1).flat_map(|resource| wire::children(resource, 2));
     let item = scopes.flat_map(|scope| wire::children(scope, 2)).next()?;
     let has = |test: fn(u32, Value<'_>) -> bool| wire::fields(item).any(|(field, value, _)| test(field, value));
@@ -232,8 +232,10 @@ fn other_signal(request: &[u8]) -> Option<Signal> {
     let has_span_times = has(|field, value| matches!((field, value), (7 | 8, Value::Fixed64(_))));
     if has(|field, value| matches!((field, value), (1 | 11, Value::Fixed64(_)))) {
         Some(Signal::Logs)
+    } else if has_span_times {
+        Some(Signal::Traces)
     } else {
-        (named && has_points && !has_span_times).then_some(Signal::Metrics)
+        (named && has_points).then_some(Signal::Metrics)
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::Receiver;
 use super::refusal::Refusal;
-use crate::engine::{Asked, Count, NotTaken};
+use crate::engine::{Asked, Count, Engine, NotTaken};
 use crate::name::Name;
 use crate::otlp::scan::MAX_RECORD_ID;
 use crate::record::Key;
@@ -30,7 +30,7 @@ impl Fields {
         if body.len() > MAX_BODY {
             return Err(wanted(&format!("the body is larger than {MAX_BODY} bytes")));
         }
-        match serde_json::from_slice(body) {
+        match serde_json::from_slice(body.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(body)) {
             Ok(Value::Object(fields)) if fields.keys().all(|key| keys.contains(&&**key)) => Ok(Self(fields)),
             Ok(Value::Object(_)) => Err(wanted("the body has an unknown key")),
             Ok(_) => Err(wanted("the body is not an object")),
@@ -59,11 +59,11 @@ impl Fields {
     }
 }
 
-fn cost_report(body: &[u8]) -> Result<Report, Refusal> {
+fn cost_report(body: &[u8], engine: &Engine) -> Result<Report, Refusal> {
     let fields = Fields::parse(body, &["usd", "record_id", "id"])?;
     let amount = fields.number("usd").and_then(Money::from_usd);
     let amount = amount.ok_or_else(|| Refusal::Invalid("usd must be a number, 0 or more".into()))?;
-    let record = fields.text("record_id")?.map(|id| RecordId::of(&id));
+    let record = fields.text("record_id")?.map(|id| engine.record_named(&id));
     let about = record.map_or([0; 16], |record| record.0);
     let id = fields.text("id")?.map_or_else(rand::random, |id| Report::id_of(&[b"posted cost", &about, id.as_bytes()]));
     Ok(Report { id, record, content: Content::Cost { amount, source: CostSource::Posted } })
@@ -71,12 +71,13 @@ fn cost_report(body: &[u8]) -> Result<Report, Refusal> {
 
 impl Receiver {
     pub(super) fn cost(&self, body: &[u8]) -> Result<Response, Refusal> {
-        self.report(cost_report(body).inspect_err(|_| _ = self.engine.count(Count::CostInvalid, 1))?)
+        self.report(cost_report(body, &self.engine).inspect_err(|_| _ = self.engine.count(Count::CostInvalid, 1))?)
     }
 
     pub(super) fn score(&self, body: &[u8]) -> Result<Response, Refusal> {
         let fields = Fields::parse(body, &["record_id", "metric", "score"])?;
-        let (record, metric) = (RecordId::of(&fields.required_text("record_id")?), fields.required_text("metric")?);
+        let (record, metric) =
+            (self.engine.record_named(&fields.required_text("record_id")?), fields.required_text("metric")?);
         let value = fields.number("score").filter(|score| score.abs() <= MAX_SCORE);
         let value = value.ok_or_else(|| Refusal::Invalid("score must be a number".into()))?;
         let id = Report::id_of(&[b"posted score", &record.0, metric.as_bytes()]);

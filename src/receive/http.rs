@@ -40,6 +40,19 @@ fn encoding(headers: &HeaderMap) -> Option<Encoding> {
     }
 }
 
+/// A body that cannot be parsed is often sound, and only wrongly labelled.
+fn blaming_headers(refusal: Refusal, body: &[u8]) -> Refusal {
+    match (&refusal, body) {
+        (Refusal::Protobuf(_) | Refusal::Json(_), [0x1F, 0x8B, ..]) => {
+            Refusal::Invalid("the body is gzipped; compress it once, and send `content-encoding: gzip`".into())
+        }
+        (Refusal::Protobuf(_), [b'{', ..]) => {
+            Refusal::Invalid("the body looks like JSON; send `content-type: application/json`".into())
+        }
+        _ => refusal,
+    }
+}
+
 impl Receiver {
     pub async fn http(self: Arc<Self>, request: Request, max_size: usize) -> Response {
         let (head, mut body) = request.into_parts();
@@ -84,7 +97,9 @@ impl Receiver {
             let bytes = reader.rest(body, &[], declared).await?;
             let bytes = reader.inflate(bytes, compression)?;
             match route {
-                Route::Otlp(signal) => self.export(signal, &bytes, headers, &mut reader, max_size)?,
+                Route::Otlp(signal) => self
+                    .export(signal, &bytes, headers, &mut reader, max_size)
+                    .map_err(|refusal| blaming_headers(refusal, &bytes))?,
                 Route::Costs => self.cost(&bytes)?,
                 Route::Scores => self.score(&bytes)?,
                 Route::Decide => self.decide(&bytes, headers).await?,

@@ -48,6 +48,9 @@ impl Receiver {
         let headers = self.forwarded(headers);
         if signal != Signal::Traces {
             scan::check_outer_layers(request).map_err(ScanError::from)?;
+            if let Some(other) = scan::apparent_signal(request).filter(|apparent| *apparent != signal) {
+                return Err(Refusal::WrongSignal(other));
+            }
             self.engine.pass_through(signal, request, &headers, time::now())?;
             return Ok(ExportTraceServiceResponse::default());
         }
