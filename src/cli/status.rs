@@ -85,7 +85,8 @@ fn spend(limits: &Limits) -> String {
 /// The service's forecast ignores the hard limit, so past the budget it tells when the money runs out.
 fn forecast(limits: &Limits, now: Millis) -> Option<String> {
     let committed = limits.spent_usd + limits.reserved_usd;
-    let by_midnight = |amount| Some(format!("{} by midnight UTC", usd(amount))).filter(|_| amount > 0.0);
+    // Without a price, the service's figure is only what has been spent.
+    let by_midnight = |amount| limits.expected_cost_usd.map(|_| format!("{} by midnight UTC", usd(amount)));
     let Some(limit) = limits.limit_usd else { return by_midnight(limits.forecast_usd) };
     // Sums of floats miss by less than the nano-dollar in which money is kept.
     if limits.spent_usd >= limit || committed + limits.expected_cost_usd.unwrap_or_default() > limit + 5e-10 {
@@ -229,6 +230,5 @@ mod tests {
         assert_eq!(at_noon(Some(10.0), 4.0, 10.000_001).unwrap(), "$10.00 by midnight UTC");
         assert_eq!(at_noon(Some(0.3), 0.2, 0.2).unwrap(), "$0.20 by midnight UTC");
         assert_eq!(at_noon(None, 4.0, 28.0).unwrap(), "$28.00 by midnight UTC");
-        assert_eq!(at_noon(None, 0.0, 0.0), None);
     }
 }

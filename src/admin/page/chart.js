@@ -75,7 +75,8 @@ export class Chart {
   #press(event) {
     const last = this.#readings.length - 1;
     const place = this.#cursor === null ? last + 1 : this.#readings.indexOf(this.#nearest("time", this.#cursor));
-    const moves = { ArrowLeft: Math.max(place - 1, 0), ArrowRight: Math.min(place + 1, last), Home: 0, End: last, Escape: -1 };
+    const [before, after] = [Math.max(place - 1, 0), Math.min(place + 1, last)];
+    const moves = { ArrowLeft: before, ArrowRight: after, Home: 0, End: last, Escape: -1 };
     if (!(event.key in moves) || event.altKey || event.metaKey) return;
     event.preventDefault();
     this.#moveTo(this.#readings[moves[event.key]]);
@@ -86,11 +87,12 @@ export class Chart {
     this.#cursor = reading?.time ?? null;
     if (!reading) return fill(this.#overlay);
     const width = this.#element.clientWidth;
-    const beside = reading.x < width / 2 ? { left: `${reading.x + 8}px` } : { right: `${width - reading.x + 8}px` };
+    // In the corner away from the cursor, where it fits at any width.
+    const corner = reading.x < width / 2 ? { right: `${MARGIN.right}px` } : { left: `${MARGIN.left}px` };
     fill(
       this.#overlay,
       el("div.cursor", { style: { left: `${reading.x}px` } }),
-      el("div.reading", { style: beside }, reading.text),
+      el("div.reading", { style: corner }, reading.text),
     );
   }
 }

@@ -2,7 +2,7 @@
 
 import { Chart, through, timeLabel } from "./chart.js";
 import { byId, el, fill, svg } from "./dom.js";
-import { DAY, MINUTE, clock, count, counted, percent, short, sum, usd } from "./format.js";
+import { DAY, MINUTE, clock, count, counted, percent, short, shortUsd, sum, usd } from "./format.js";
 import { outlook } from "./summary.js";
 
 const SHORTEST_VIEW = 5 * MINUTE;
@@ -29,9 +29,12 @@ function buckets({ timeline, now_ms: now }, { from, to }) {
   const size = MINUTE * (BUCKET_MINUTES.find(fits) ?? BUCKET_MINUTES.at(-1));
   // A clock that was set back leaves minutes that lie ahead.
   const past = timeline.filter((period) => period.at_ms <= now);
-  return [...Map.groupBy(past, (period) => period.at_ms - (period.at_ms % size))].map(([start, periods]) => {
+  // A group that has only just begun would jump about, so it joins the one before.
+  const startOf = (time) => time - (time % size);
+  const last = startOf(now - size / 2);
+  return [...Map.groupBy(past, (period) => Math.min(startOf(period.at_ms), last))].map(([start, periods]) => {
     const records = sum(periods.map((period) => period.records));
-    const [begins, ends] = [Math.max(start, from), Math.min(start + size, now)];
+    const [begins, ends] = [Math.max(start, from), start === last ? now : start + size];
     return {
       begins,
       ends,
@@ -60,7 +63,9 @@ function showSpend(status, range, groups) {
   const inherited = (status.storage || status.ledger) && status.started_ms >= range.from;
   const start = [Math.max(range.from, status.started_ms), inherited ? status.timeline[0].spent_usd : 0];
   const past = [start, ...groups.slice(0, -1).map((group) => [group.ends, group.spent]), [now, spent]];
-  const edge = ahead.at > range.to ? spent + ((ahead.amount - spent) * (range.to - now)) / (ahead.at - now) : ahead.amount;
+  const inView = ahead.at > range.to ? (range.to - now) / (ahead.at - now) : 1;
+  const edge = spent + (ahead.amount - spent) * inView;
+  const isPriced = budget.expected_cost_usd !== null;
   const future = [[now, spent], [Math.min(ahead.at, range.to), edge], [range.to, edge]];
   const reached = Math.max(edge, ...past.map(([, amount]) => amount));
   const showsLimit = limit !== null && reached >= LEAST_SHARE * limit;
@@ -69,13 +74,13 @@ function showSpend(status, range, groups) {
   fill(
     byId("spend-legend"),
     key("accent", "Spent"),
-    key(`dashed.${tone}`, "Forecast"),
+    isPriced && key(`dashed.${tone}`, "Forecast"),
     limit !== null && (showsLimit ? key("limit", "Budget") : el("span", `Budget of ${usd(limit)} is off the scale`)),
   );
   spendChart.draw({
     ...range,
     highest: Math.max(reached, showsLimit ? limit : 0, 1e-6),
-    label: (amount) => `$${short(amount)}`,
+    label: shortUsd,
     readings: groups.map((group) => ({
       time: group.ends,
       text: `${clock(group.ends)}\n${usd(group.spent)} spent\n${usd(group.reserved)} reserved`,
@@ -85,7 +90,7 @@ function showSpend(status, range, groups) {
       return [
         svg("path", { class: "area", d: through(scaled([[start[0], 0], ...past, [now, 0]])) }),
         showsLimit && svg("path", { class: "limit", d: through(scaled([[range.from, limit], [range.to, limit]])) }),
-        svg("path", { class: `dashed ${tone}`, d: through(scaled(future)) }),
+        isPriced && svg("path", { class: `dashed ${tone}`, d: through(scaled(future)) }),
         svg("path", { class: "line", d: through(scaled(past)) }),
         dot([x(now), y(spent)]),
       ];
@@ -120,7 +125,8 @@ function showRate(range, groups) {
       };
       // The line breaks where there were no records, and so no rate.
       const stretches = busy.map((group, place) => {
-        const [joinsLast, joinsNext] = [busy[place - 1]?.ends === group.begins, busy[place + 1]?.begins === group.ends];
+        const joinsLast = busy[place - 1]?.ends === group.begins;
+        const joinsNext = busy[place + 1]?.begins === group.ends;
         const times = [!joinsLast && group.begins, middle(group), !joinsNext && group.ends].filter(Boolean);
         return through(times.map((time) => [x(time), y(group.rate)])).replace("M", joinsLast ? "L" : "M");
       });

@@ -1,7 +1,9 @@
 // What was decided: by reason, by app, by rule, and one by one.
 
 import { appName, bar, byId, el, empty, fill, name, shown, table } from "./dom.js";
-import { REASONS, causes, chosen, clockSeconds, count, percent, short, shortCount, sum, total, usd } from "./format.js";
+import {
+  REASONS, causes, chosen, clockSeconds, count, percent, shortCount, shortUsd, sum, total, usd,
+} from "./format.js";
 
 const APPS_SHOWN = 6;
 const RULES_SHOWN = 6;
@@ -15,7 +17,7 @@ function appRow({ app, decisions, spent_usd: spent, limit_usd: limit }) {
     el("td", bar(Object.keys(REASONS).map((reason) => [reason, decisions[reason] / all]), causes(decisions))),
     el("td.number.wide", shortCount(all)),
     el("td.number", shortCount(chosen(decisions))),
-    el("td.number", usd(spent), limit !== null && [" ", el("span.quiet", `of\u00a0$${short(limit)}`)]),
+    el("td.number", usd(spent), limit !== null && [" ", el("span.quiet", `of\u00a0${shortUsd(limit)}`)]),
   );
 }
 

@@ -24,7 +24,7 @@ function answer(about) {
   return [
     el("div.verdict", verdict, el("span.id.name", name(about.record_id))),
     el("p.words", sentence(about.explanation)),
-    reason && reason !== "not_configured" && drawAgainstRate(about),
+    about.sample_rate < 1 && drawAgainstRate(about),
     facts([
       ["App", about.app && name(about.app)],
       ["Rule", about.rule],

@@ -18,6 +18,7 @@ export const chosen = (decisions) => decisions.evaluated + decisions.not_configu
 
 const formatter = (options) => new Intl.NumberFormat("en-US", options).format;
 const inCents = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const toTenths = formatter({ maximumFractionDigits: 1 });
 const toThreeDigits = formatter({ maximumSignificantDigits: 3 });
 const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 
@@ -34,6 +35,8 @@ export function usd(amount) {
   return `$${amount < 1 && fine.length > "0.00".length ? fine : inCents(amount)}`;
 }
 
+export const shortUsd = (amount) => (Number.isInteger(amount) || amount >= 100 ? `$${short(amount)}` : usd(amount));
+
 /** Never shows a share as none or as all unless it is. */
 export function percent(share) {
   if (share > 0 && share < 0.001) return "<0.1%";
@@ -41,7 +44,7 @@ export function percent(share) {
   return `${Number((share * 100).toFixed(1))}%`;
 }
 
-export const mebibytes = (bytes) => `${(bytes < 10 * 2 ** 20 ? toThreeDigits : count)(Number((bytes / 2 ** 20).toFixed(1)))} MiB`;
+export const mebibytes = (bytes) => `${toTenths(bytes / 2 ** 20)} MiB`;
 
 export const clock = (time) => new Date(time).toISOString().slice(11, 16);
 export const clockSeconds = (time) => new Date(time).toISOString().slice(11, 19);

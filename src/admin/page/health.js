@@ -5,7 +5,8 @@ import { causes, count, counted, duration, mebibytes, sentence, shortCount, usd 
 
 /** Pairs of a heading and its cause. */
 export function faults({ exporters, storage, ledger }) {
-  const parts = [...exporters.map((exporter) => [`Exporter ${exporter.name}`, exporter]), ["Storage", storage], ["The ledger", ledger]];
+  const named = exporters.map((exporter) => [`Exporter ${exporter.name}`, exporter]);
+  const parts = [...named, ["Storage", storage], ["The ledger", ledger]];
   return parts.filter(([, health]) => health && !health.up).map(([part, { fault }]) => [`${part} is failing.`, fault]);
 }
 
@@ -42,7 +43,8 @@ function exporterRows(exporter) {
 }
 
 function service({ memory, storage, ledger, records, spans, budget, signals, reloads }) {
-  const remembered = [records.chosen_horizon_seconds, records.skipped_horizon_seconds].map((each) => duration(each * 1000));
+  const horizons = [records.chosen_horizon_seconds, records.skipped_horizon_seconds];
+  const remembered = horizons.map((seconds) => duration(seconds * 1000));
   return facts([
     ["Memory", `${mebibytes(memory.used_bytes)} of ${mebibytes(memory.limit_bytes)}`],
     ["Storage", storage ? state(storage) : "None: a restart forgets today's spend"],

@@ -5,7 +5,8 @@ import { percent, roundStep, short, shortCount } from "./format.js";
 
 const SCORES_SHOWN = 8;
 
-const figure = (score) => (Math.abs(score) < 10 ? score.toFixed(3) : short(score));
+const figure = (score) =>
+  (Math.abs(score) < 1000 ? score.toFixed(Math.abs(score) < 10 ? 3 : 1) : shortCount(score));
 
 /** Round ends that hold every interval. */
 function scale(scores) {

@@ -24,12 +24,14 @@ export function outlook({ budget, now_ms: now }) {
 
 const tile = (title, figure, suffix, ...rest) =>
   el("div.card.tile", el("h2", title), el("p.figure", figure, suffix && el("span", suffix)), rest);
+const notes = (...lines) => el("div.quiet", lines.map((line) => el("p", line)));
 
 function spendTile(status) {
   const { limit_usd: limit, spent_usd: spent, reserved_usd: reserved } = status.budget;
   const { at, amount, usedUp, early } = outlook(status);
   const tone = usedUp ? "bad" : early ? "warn" : "accent";
-  let words = amount > 0 ? `On course for ${usd(amount)} by midnight` : "No cost reported yet";
+  const isPriced = status.budget.expected_cost_usd !== null;
+  let words = isPriced ? `On course for ${usd(amount)} by midnight` : "No forecast until costs are known";
   if (early) words = `At this pace, runs out at ${clock(at)} UTC`;
   if (usedUp) words = "Used up until midnight UTC";
   return tile(
@@ -37,7 +39,7 @@ function spendTile(status) {
     el("strong", usd(spent)),
     limit === null ? "with no budget set" : `of ${usd(limit)}`,
     limit !== null && bar([[tone, spent / limit], [`${tone}.faint`, reserved / limit]]),
-    el(`p.quiet.${tone}`, words, reserved > 0 && `; ${usd(reserved)} reserved`),
+    notes(el(tone === "accent" ? "span" : `span.toned.${tone}`, words), `${usd(reserved)} reserved for verdicts to come`),
   );
 }
 
@@ -48,7 +50,7 @@ function chosenTile({ decisions, records, ledger }) {
     el("strong", count(taken)),
     `of ${counted(all, "record")}`,
     bar([["accent", taken / all]]),
-    el("p.quiet", all > 0 && `${percent(taken / all)} since the start; `, `${count(records.open)} still open`),
+    notes(all ? `${percent(taken / all)} since the start` : "None decided yet", `${count(records.open)} still open`),
   );
 }
 
@@ -63,7 +65,7 @@ function rateTile({ timeline, budget }) {
     el("strong", records ? percent(rate) : "–"),
     `${records ? "mean of" : "no records in"} the last ${LATEST_MINUTES} min`,
     bar([["accent", rate]]),
-    el("p.quiet", pacing, budget.throttle && `; at most ${count(budget.throttle)} a minute`),
+    notes(pacing, budget.throttle ? `The throttle is ${count(budget.throttle)} a minute` : "No overall throttle"),
   );
 }
 
@@ -78,7 +80,7 @@ function healthTile(status) {
     "Health",
     verdict,
     null,
-    el("p.quiet", `${counted(accepted, "span")} accepted`, el("br"), `${count(refused)} refused, ${count(lost)} lost`),
+    notes(`${counted(accepted, "span")} accepted`, `${count(refused)} refused, ${count(lost)} lost`),
   );
 }
 
