@@ -3,7 +3,7 @@
 use super::config::Limits;
 use super::gate::Gate;
 use super::money::Money;
-use super::pacing::{Class, Demand, Pace, Pacer, Peers, seconds_to_midnight};
+use super::pacing::{Class, Demand, Pace, Pacer, Peers};
 use super::tally::Spend;
 use crate::name::Name;
 use crate::time::{self, Day, Millis};
@@ -63,7 +63,7 @@ impl Gate {
             spend: standing.spend,
             expected_cost,
             pacing: pace.factor(Class::Paced).min(overall),
-            forecast: standing.spend.committed() + Money((nanos_a_second * seconds_to_midnight(self.wall)) as u64),
+            forecast: standing.spend.committed() + Money((nanos_a_second * standing.seconds_left) as u64),
         }
     }
 

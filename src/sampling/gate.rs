@@ -8,7 +8,7 @@ use super::book::{Book, Change};
 use super::config::{Limits, SamplingConfig};
 use super::conversation::Conversation;
 use super::money::Money;
-use super::pacing::{Class, Demand, Pace, Pacer, Standing};
+use super::pacing::{Class, Demand, Pace, Pacer, Standing, seconds_left};
 use super::report::{Report, Subject};
 use super::rules::Rating;
 use super::verdict::{Cause, EvalDecisionReason, Verdict};
@@ -55,7 +55,7 @@ pub(crate) struct Gate {
     /// Bytes that the book may take.
     room: usize,
     /// The latest reading of the clock that the day follows.
-    pub(super) wall: Millis,
+    wall: Millis,
     /// How far the ledger's clock is ahead of ours.
     pub(super) skew: i64,
     pub(super) overall: Pacer,
@@ -124,7 +124,7 @@ impl Gate {
         let (class, configured) = turn.leading();
         // A conversation takes one slot, however many turns it has.
         let demand = Demand::of(class, (configured - asked_before).max(0.0), configured * reservation.0 as f64);
-        let pace = self.observe(&scope, class, demand, reservation);
+        let pace = self.observe(&scope, class, configured, demand, reservation);
         if earlier.is_none() {
             turn.pace = pace;
         }
@@ -164,14 +164,14 @@ impl Gate {
     }
 
     /// Counts one record's demand, and returns the pacing that applies to its app.
-    fn observe(&mut self, scope: &Name, class: Class, demand: Demand, cost: Money) -> Pace {
+    fn observe(&mut self, scope: &Name, class: Class, rate: f64, demand: Demand, cost: Money) -> Pace {
         let now = self.book.now();
         let overall = self.standing(None, cost);
         let (mut own_pace, mut share) = (Pace::FULL, 1.0);
         if self.config.app_limits(scope).is_some() {
             let own = self.standing(Some(scope), cost);
             let pacer = self.apps.entry(scope.clone()).or_default();
-            pacer.add(demand, now);
+            pacer.add(class, rate, demand, now);
             if self.config.pacing {
                 own_pace = pacer.pace(&own, now);
                 // What an app's own limits hold back is no demand on the rest.
@@ -181,7 +181,7 @@ impl Gate {
                 share = 0.0;
             }
         }
-        self.overall.add(demand.times(share), now);
+        self.overall.add(class, rate * share, demand.times(share), now);
         if self.config.pacing { own_pace.min(self.overall.pace(&overall, now)) } else { Pace::FULL }
     }
 
@@ -197,7 +197,7 @@ impl Gate {
         };
         let own = tally.map(|tally| tally.spend).unwrap_or_default();
         let spend = own.plus(pacer.map(|pacer| pacer.peers.spend).unwrap_or_default());
-        Standing { limits: self.limits(scope), spend, next_cost, wall: self.wall }
+        Standing { limits: self.limits(scope), spend, next_cost, seconds_left: seconds_left(self.book.day, self.wall) }
     }
 
     /// The in-process ledger: the first limit that refuses the ticket.

@@ -5,12 +5,15 @@ use serde::{Deserialize, Serialize};
 use super::config::Limits;
 use super::money::Money;
 use super::tally::Spend;
-use crate::time::{DAY, Millis, SECOND};
+use crate::time::{DAY, Day, Millis, SECOND};
 
 /// Demand is averaged over about this many seconds, which is how fast pacing follows a surge.
 const DECAY_SECONDS: f64 = 60.0;
 /// The first few records say little about a rate, so they are spread over at least this long.
 const LEAST_SECONDS: f64 = 10.0;
+/// With fewer evaluations than this wanted in that time, demand for money is averaged over this many instead.
+/// Otherwise each rare record would look like a surge beside a small budget.
+const LEAST_EVALUATIONS: f64 = 5.0;
 /// Rules with `paced: false` may take this much of the allowance before they give way.
 const UNPACED_SHARE: f64 = 0.8;
 /// The factor is worked out again after a second, or when demand has grown by this ratio.
@@ -90,7 +93,8 @@ pub(crate) struct Standing {
     pub limits: Limits,
     pub spend: Spend,
     pub next_cost: Money,
-    pub wall: Millis,
+    /// Until the budget's day ends.
+    pub seconds_left: f64,
 }
 
 impl Standing {
@@ -99,8 +103,9 @@ impl Standing {
     }
 }
 
-pub(crate) fn seconds_to_midnight(wall: Millis) -> f64 {
-    (DAY - wall % DAY) as f64 / SECOND as f64
+/// A clock that is set back over midnight has not gone back to yesterday's budget, so this may exceed a day.
+pub(crate) fn seconds_left(day: Day, wall: Millis) -> f64 {
+    ((Millis::from(day) + 1) * DAY).saturating_sub(wall).max(1) as f64 / SECOND as f64
 }
 
 #[derive(Debug, Clone, Default)]
@@ -108,9 +113,19 @@ pub(crate) struct Pacer {
     first: Option<Millis>,
     latest: Millis,
     decayed: Demand,
+    trickles: [Trickle; 2],
     /// A factor that holds for many records lets them share one verdict in memory.
     held: Option<Held>,
     pub peers: Peers,
+}
+
+/// One class's demand for money, over its last few evaluations however long they took.
+#[derive(Debug, Clone, Copy, Default)]
+struct Trickle {
+    nanos: f64,
+    seconds: f64,
+    /// Evaluations wanted, decayed with time.
+    lately: f64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -122,23 +137,42 @@ struct Held {
 }
 
 impl Pacer {
-    pub fn add(&mut self, demand: Demand, now: Millis) {
+    /// Counts one record, which wants `evaluations`: its rate.
+    pub fn add(&mut self, class: Class, evaluations: f64, demand: Demand, now: Millis) {
+        let (gap, decay) = self.since_latest(now);
         self.first.get_or_insert(now);
-        self.decayed = self.decayed_at(now).plus(demand);
         self.latest = now;
+        self.decayed = self.decayed.times(decay).plus(demand);
+        for trickle in &mut self.trickles {
+            trickle.seconds += gap;
+            trickle.lately *= decay;
+        }
+        let (trickle, kept) = (&mut self.trickles[class as usize], 1.0 - evaluations / LEAST_EVALUATIONS);
+        trickle.nanos = (trickle.nanos + demand.nanos[class as usize]) * kept;
+        trickle.seconds *= kept;
+        trickle.lately += evaluations;
     }
 
-    fn decayed_at(&self, now: Millis) -> Demand {
-        match now.saturating_sub(self.latest) {
-            0 => self.decayed,
-            gap => self.decayed.times((-(gap as f64) / SECOND as f64 / DECAY_SECONDS).exp()),
+    /// The seconds since the latest record, and how much of its demand they leave.
+    fn since_latest(&self, now: Millis) -> (f64, f64) {
+        if self.first.is_none() || now <= self.latest {
+            return (0.0, 1.0);
         }
+        let gap = (now - self.latest) as f64 / SECOND as f64;
+        (gap, (-gap / DECAY_SECONDS).exp())
     }
 
     /// This process's demand a second, corrected for how briefly it has been watching.
     pub fn own_demand(&self, now: Millis) -> Demand {
         let watched = (now.saturating_sub(self.first.unwrap_or(now)) as f64 / SECOND as f64).max(LEAST_SECONDS);
-        self.decayed_at(now).times(1.0 / (DECAY_SECONDS * (1.0 - (-watched / DECAY_SECONDS).exp())))
+        let (gap, decay) = self.since_latest(now);
+        let mut demand = self.decayed.times(decay / (DECAY_SECONDS * (1.0 - (-watched / DECAY_SECONDS).exp())));
+        for (nanos, trickle) in demand.nanos.iter_mut().zip(self.trickles) {
+            if trickle.lately * decay < LEAST_EVALUATIONS {
+                *nanos = trickle.nanos / (trickle.seconds + gap).max(LEAST_SECONDS);
+            }
+        }
+        demand
     }
 
     /// The factor in force.
@@ -163,7 +197,7 @@ impl Pacer {
         let demand = self.own_demand(now).plus(self.peers.demand);
         let for_budget = standing.limits.budget.map_or(Pace::FULL, |budget| {
             let left = (budget - standing.spend.committed()).max(standing.next_cost);
-            Pace::fitting(left.0 as f64 / seconds_to_midnight(standing.wall), demand.nanos)
+            Pace::fitting(left.0 as f64 / standing.seconds_left, demand.nanos)
         });
         let for_throttle = standing.limits.throttle.map_or(Pace::FULL, |throttle| {
             // Aim at λ a minute where λ + 3√λ is the throttle, so that chance seldom reaches it.

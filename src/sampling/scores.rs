@@ -41,6 +41,14 @@ pub(crate) struct Estimate {
     pub high: f64,
 }
 
+/// How many standard errors make a 95% interval, from weights that are worth this many equal clusters.
+fn standard_errors(clusters: f64) -> f64 {
+    let freedom = (clusters - 1.0).max(1.0);
+    // The first terms of the series for Student's t.
+    let t = Z_95 + 2.37 / freedom + 2.82 / (freedom * freedom);
+    t * (1.0 + 1.0 / freedom).sqrt()
+}
+
 impl Scores {
     pub fn add(&mut self, key: (Name, Name), value: f64, weight: f64, cluster: u64, now: Millis) {
         let known = self.series.len();
@@ -71,7 +79,7 @@ impl Scores {
         let estimate = |((app, metric), series): (&(Name, Name), &Series)| {
             let mean = series.a / series.b;
             let squares = (series.aa - 2.0 * mean * series.ab + mean * mean * series.bb).max(0.0);
-            let margin = Z_95 * squares.sqrt() / series.b;
+            let margin = standard_errors(series.b * series.b / series.bb) * squares.sqrt() / series.b;
             let (app, metric) = (app.clone(), metric.clone());
             Estimate { app, metric, count: series.count, mean, low: mean - margin, high: mean + margin }
         };

@@ -1,7 +1,7 @@
 //! The budget at its edges: bursts, midnight, wild reports and a clock that is set back.
 
-use super::simulation::{Judge, PRICE, Simulation, assert_within};
-use super::traffic::{FLAT, Record, Traffic};
+use super::simulation::{Judge, Outcome, PRICE, Simulation, assert_within};
+use super::traffic::{FLAT, Record, Shape, Traffic};
 use crate::sampling::EvalDecisionReason::{self, Evaluated, OverBudget, Throttled};
 use crate::time::{DAY, HOUR, MINUTE, Millis, SECOND};
 
@@ -114,4 +114,25 @@ fn a_clock_that_steps_back_over_midnight_does_not_hurry_the_new_days_budget() {
     records.retain(|record| record.at >= 22 * HOUR);
     // Two hours of the twenty-six that this budget must now last.
     assert_within(simulation.play(records).cost(), 0.2, 0.45);
+}
+
+#[test]
+fn sparse_traffic_that_fits_a_small_budget_is_not_paced() {
+    // 100 records a day, where 250 could be paid for.
+    let mut simulation = Simulation::new("cost_budget: 1, cost_estimate: 0.004, pacing: true", Judge::USUAL, 1);
+    let days = [(); 5].map(|()| simulation.day(&Traffic::new(100, FLAT)));
+    let sum = |count: fn(&Outcome) -> usize| days.iter().map(count).sum::<usize>() as f64;
+    assert_within(sum(|day| day.chosen.len()) / sum(|day| day.records.len()), 0.97, 1.0);
+}
+
+#[test]
+fn a_small_budget_lasts_through_sparse_traffic_and_a_burst() {
+    let mut simulation = Simulation::new("cost_budget: 1, cost_estimate: 0.004, pacing: true", Judge::USUAL, 1);
+    let burst: Shape = |hour| if (6.0..6.1).contains(&hour) { 1000.0 } else { 1.0 };
+    for traffic in [Traffic::new(1000, FLAT), Traffic::new(5000, burst)] {
+        let day = simulation.day(&traffic);
+        assert_eq!(day.hours_with_evaluations(), 24);
+        assert_within(day.cost(), 0.97, 1.01);
+        assert_within(day.only(|record| record.at < 12 * HOUR).cost(), 0.4, 0.65);
+    }
 }

@@ -94,3 +94,14 @@ fn no_conversation_once_chosen_is_cut_but_by_the_budget() {
     }
     assert!(later_turns > 500 && throttled > 0 && cut > 0, "{later_turns} {throttled} {cut}");
 }
+
+#[test]
+fn rare_errors_keep_their_rate_on_a_small_budget() {
+    let sampling = with_errors_rule(false, false, "pacing: true, cost_budget: 1");
+    // Errors ask for $0.20 of the $1.
+    let day = Simulation::new(&sampling, Judge::USUAL, 1)
+        .day(&Traffic { error_share: 0.0025, ..Traffic::new(20_000, PEAKED) });
+    let errors = day.only(|record| record.error);
+    assert_within(errors.chosen.len() as f64 / errors.records.len() as f64, 0.95, 1.0);
+    assert_within(day.cost(), 0.97, 1.01);
+}
