@@ -56,7 +56,7 @@ const GAUGES: &[Instrument] = &[
     ("budget.unbudgeted.usd", "Reported today for records that were not chosen.", |status| {
         one(status.budget.unbudgeted_usd)
     }),
-    ("budget.forecast.usd", "Spend by midnight UTC at the present traffic, were there no hard limit.", |status| {
+    ("budget.forecast.usd", "Spend by midnight UTC at the present traffic, were there no budget.", |status| {
         one(status.budget.limits.forecast_usd)
     }),
     ("pacing.factor", "What pacing multiplies rates by.", |status| one(status.budget.limits.pacing_factor)),

@@ -16,7 +16,7 @@ pub(crate) struct Figures {
     pub expected_cost: Option<Money>,
     /// The factor on paced rates.
     pub pacing: f64,
-    /// Spend by midnight at the present traffic and pacing, were there no hard limit.
+    /// Spend by midnight at the present traffic, pacing and throttle, were there no budget to stop it.
     pub forecast: Money,
 }
 
@@ -56,7 +56,9 @@ impl Gate {
         let pacer = self.pacer(scope);
         let pace = pacer.and_then(|pacer| pacer.peers.pace).unwrap_or_else(|| self.proposed_pace(scope));
         let demand = pacer.map(|pacer| pacer.own_demand(self.book.now()).plus(pacer.peers.demand)).unwrap_or_default();
-        let nanos_a_second = demand.nanos[0] * pace.0[0] + demand.nanos[1] * pace.0[1];
+        let paced = |each: [f64; 2]| each[0] * pace.0[0] + each[1] * pace.0[1];
+        let slots_a_second = standing.limits.throttle.map_or(f64::INFINITY, |throttle| f64::from(throttle) / 60.0);
+        let nanos_a_second = paced(demand.nanos) * (slots_a_second / paced(demand.slots)).min(1.0);
         let overall = if scope.is_some() { self.figures(None).pacing } else { 1.0 };
         Figures {
             limits: standing.limits,
