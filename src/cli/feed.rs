@@ -14,6 +14,8 @@ use crate::time::{self, Millis};
 const NANOS_PER_MILLI: u64 = 1_000_000;
 /// More faults than this are counted, and not shown.
 const FAULTS_SHOWN: u64 = 20;
+/// A Collector's file may have metrics on every other line.
+const SKIPS_SHOWN: u64 = 3;
 
 pub struct Feed<'a> {
     engine: &'a Engine,
@@ -24,6 +26,9 @@ pub struct Feed<'a> {
     has_warned_of_order: bool,
     /// Requests that could not be read, or were read only in part.
     faults: u64,
+    /// Requests and files that hold no traces.
+    skips: u64,
+    has_read_spans: bool,
 }
 
 impl<'a> Feed<'a> {
@@ -32,7 +37,16 @@ impl<'a> Feed<'a> {
         let style =
             ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left").expect("a valid template");
         let progress = ProgressBar::new(stored.total_bytes()).with_style(style).with_finish(ProgressFinish::AndClear);
-        Ok(Self { engine, stored, progress, clock: 0, has_warned_of_order: false, faults: 0 })
+        Ok(Self {
+            engine,
+            stored,
+            progress,
+            clock: 0,
+            has_warned_of_order: false,
+            faults: 0,
+            skips: 0,
+            has_read_spans: false,
+        })
     }
 
     /// Reads everything, and decides each record at its deadline. `after_step` takes the engine's decisions, and
@@ -41,7 +55,7 @@ impl<'a> Feed<'a> {
         while let Some(next) = self.stored.next() {
             match next {
                 Ok(request) => self.take(&request, &mut after_step)?,
-                Err(skipped @ StoredError::NotTraces { .. }) => self.say(&format!("note: skipped {skipped}")),
+                Err(skipped @ StoredError::NotTraces { .. }) => self.skip(&skipped.to_string()),
                 Err(error) => self.fault(&error.to_string()),
             }
             self.progress.set_position(self.stored.read_bytes());
@@ -59,13 +73,14 @@ impl<'a> Feed<'a> {
         let (policy, place) = (self.engine.policy(), &request.place);
         let scanned = match scan::scan(&request.protobuf, &Arc::default(), &policy.keys) {
             Ok(scanned) => scanned,
-            Err(error @ ScanError::WrongSignal(_)) => return Ok(self.say(&format!("note: skipped {place}: {error}"))),
+            Err(error @ ScanError::WrongSignal(_)) => return Ok(self.skip(&format!("{place}: {error}"))),
             Err(error) => return Ok(self.fault(&format!("{place}: {error}"))),
         };
         if let Some(cause) = scanned.first_rejection {
             self.fault(&format!("{place}: {} of its spans were left out; of the first, {cause}", scanned.rejected));
         }
         let Some(latest) = scanned.spans.iter().map(|span| span.end / NANOS_PER_MILLI).max() else { return Ok(()) };
+        self.has_read_spans = true;
         if latest + time::millis(policy.records.idle) < self.clock
             && !std::mem::replace(&mut self.has_warned_of_order, true)
         {
@@ -108,6 +123,13 @@ impl<'a> Feed<'a> {
         self.progress.suspend(|| eprintln!("{}", printable(line)));
     }
 
+    fn skip(&mut self, cause: &str) {
+        self.skips += 1;
+        if self.skips <= SKIPS_SHOWN {
+            self.say(&format!("note: skipped {cause}"));
+        }
+    }
+
     fn fault(&mut self, cause: &str) {
         self.faults += 1;
         if self.faults <= FAULTS_SHOWN {
@@ -117,7 +139,13 @@ impl<'a> Feed<'a> {
 
     /// An error unless all of the input was read.
     pub fn finish(self) -> Result<(), Failure> {
+        if self.skips > SKIPS_SHOWN {
+            self.say(&format!("note: in all, {} parts of the input held no traces", self.skips));
+        }
         match self.faults {
+            0 if self.skips > 0 && !self.has_read_spans => {
+                Err(Failure::Incomplete("none of the input is OTLP traces, such as a `file` exporter writes".into()))
+            }
             0 => Ok(()),
             1 => Err(Failure::Incomplete("1 part of the input could not be read, and was left out".into())),
             faults => {

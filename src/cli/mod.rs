@@ -21,6 +21,7 @@ use crate::config::{self, ConfigErrors, Loaded};
 /// judging within a daily budget, and forwards those.
 #[derive(Parser)]
 #[command(name = "evalsieve", version, args_conflicts_with_subcommands = true)]
+#[command(after_help = "To see it work, run `evalsieve demo`.")]
 struct CommandLine {
     #[command(subcommand)]
     command: Option<Command>,

@@ -44,6 +44,10 @@ pub fn load(path: Option<&Path>) -> Result<Loaded, ConfigErrors> {
     let Some(path) = path else { return parse("", Path::new("the defaults"), &env) };
     let text = std::fs::read_to_string(path)
         .map_err(|error| ConfigErrors::whole_file(path, format!("cannot read the file: {error}")))?;
+    // A failed copy leaves an empty file, and the defaults would take every span and forward none.
+    if text.trim_start_matches('\u{feff}').trim().is_empty() {
+        return Err(ConfigErrors::whole_file(path, "the file is empty; for the defaults, leave out --config".into()));
+    }
     parse(&text, path, &env)
 }
 

@@ -46,6 +46,10 @@ fn advice(text: &str, error: &serde_yaml::Error) -> &'static str {
         "; inside {…} or […], put \"${env:NAME}\" in quotes"
     } else if line.contains("*:") {
         "; put \"*\" in quotes"
+    } else if line.starts_with("```") {
+        "; remove the ``` lines that were pasted with it"
+    } else if text.contains(":\u{a0}") {
+        "; a colon is followed by a no-break space, as in text pasted from a web page: type a plain one"
     } else {
         ""
     }

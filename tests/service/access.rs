@@ -30,6 +30,7 @@ impl Authority {
     }
 
     /// Trusts this authority, and shows a certificate from `vouching`.
+    #[expect(deprecated, reason = "the service is built on ring")]
     fn client(&self, vouching: Option<&Authority>) -> ClientConfig {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();

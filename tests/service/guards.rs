@@ -171,3 +171,25 @@ fn an_empty_request_is_a_success_in_its_own_encoding() {
     sieve.grpc().export_grpc(&request([])).ok();
     assert_unharmed(&sieve);
 }
+
+#[test]
+fn endless_app_names_do_not_grow_the_status_or_the_metrics() {
+    let sieve = Sieve::start(json!({"sampling": {"per_app": {"*": {"throttle": 5}}}}));
+    sieve.send((1..=1500).map(|trace| span(trace, 1).with(APP_NAME, format!("{trace}{}", "é".repeat(500)))));
+    sieve.wait_for_decisions(1500);
+    let status = sieve.status();
+    let apps = status["apps"].as_array().unwrap();
+    assert!(apps.len() <= 251 && apps.iter().all(|app| app["app"].as_str().unwrap().len() <= 256));
+    assert!(sieve.admin().get("/metrics").text().matches("evalsieve_decisions_total{").count() <= 251 * 5);
+}
+
+#[test]
+fn connections_past_the_limit_are_closed_and_the_admin_port_still_answers() {
+    let sieve = Sieve::start(json!({"memory_limit_mib": 16}));
+    let address = sieve.http().address;
+    let idle = Vec::from_iter((0..120).map(|_| TcpStream::connect(address).unwrap()));
+    sieve.wait_for_log("a connection was closed");
+    sieve.admin().get("/healthz").ok();
+    drop(idle);
+    wait_for("a free connection", || sieve.http().export(&request([])).is_ok());
+}

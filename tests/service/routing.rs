@@ -282,3 +282,20 @@ fn with_no_exporter_a_line_is_printed_for_each_decision() {
         "decision record=r1 app=\"my\\napp\" reason=evaluated sample_rate=1 closed_by=shutdown\n"
     );
 }
+
+#[test]
+fn when_open_records_fill_the_memory_the_largest_apps_oldest_close_first() {
+    let exporters = json!({"otlp_grpc/evaluator": {"compression": "none"}, "otlp_http/store": {"compression": "none"}});
+    let mut rig = Rig::start(holding(json!({"memory_limit_mib": 16, "exporters": exporters})));
+    rig.http().export(&request_from("quiet", [span(1, 1)])).ok();
+    for trace in 2..=100 {
+        wait_for("room", || rig.http().export(&request_from("noisy", [span(trace, 1).padded(64 << 10)])).is_ok());
+    }
+    rig.stop();
+    let decisions = rig.audit.decisions();
+    assert_eq!(
+        [1, 2, 100].map(|trace| decisions[&trace_hex(trace)].get(CLOSED_BY)),
+        ["shutdown", "memory", "shutdown"]
+    );
+    assert_eq!(rig.evaluator.spans().len(), 100);
+}

@@ -1,8 +1,10 @@
 //! Splits text into JSON requests, whether each takes one line or many, so that a torn one spoils only itself.
 
+use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read};
 
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
 use super::{Content, StoredError, StoredRequest};
 use crate::config::Signal;
@@ -16,11 +18,13 @@ pub struct JsonLines {
     lines_read: usize,
     /// A line that was read only to learn that it begins the next request.
     next_line: Option<Vec<u8>>,
+    /// The rest of a line that holds several requests.
+    joined: VecDeque<Box<RawValue>>,
 }
 
 impl JsonLines {
     pub fn new(reader: BufReader<Content>, file: String, limit: usize) -> Self {
-        Self { reader: Some(reader), file, limit, lines_read: 0, next_line: None }
+        Self { reader: Some(reader), file, limit, lines_read: 0, next_line: None, joined: VecDeque::new() }
     }
 
     /// A line over the limit is cut just past it.
@@ -39,6 +43,9 @@ impl JsonLines {
     }
 
     fn read_request(&mut self) -> io::Result<Option<Result<StoredRequest, StoredError>>> {
+        if let Some(request) = self.joined.pop_front() {
+            return Ok(Some(self.parse(request.get().as_bytes(), self.lines_read)));
+        }
         let mut text = loop {
             match self.read_line()? {
                 None => return Ok(None),
@@ -50,6 +57,10 @@ impl JsonLines {
         let outcome = self.parse(&text, first_line);
         if outcome.is_ok() || is_json(&text) {
             return Ok(Some(outcome));
+        }
+        if let Some(requests) = joined_requests(content(&text)) {
+            self.joined = requests;
+            return self.read_request();
         }
 
         let mut last_byte = content(&text).last().copied();
@@ -76,7 +87,11 @@ impl JsonLines {
             Ok(protobuf) => Ok(StoredRequest { protobuf: protobuf.into(), place }),
             Err(JsonError::WrongSignal(signal)) => Err(StoredError::NotTraces { place, holds: signal.as_str() }),
             Err(_) if content(text).starts_with(b"[") && is_json(text) => {
-                Err(StoredError::NotTraces { place, holds: "an array, where each request should be on its own" })
+                if String::from_utf8_lossy(text).contains("\"resourceSpans\"") {
+                    let cause = "the requests are in an array; put each on a line, as `jq -c '.[]'` does";
+                    return Err(StoredError::Format { place, cause });
+                }
+                Err(StoredError::NotTraces { place, holds: "an array" })
             }
             Err(JsonError::Invalid { cause, line, column }) => {
                 let cause = JsonError::Invalid { cause, line: first_line + line.saturating_sub(1), column };
@@ -105,6 +120,13 @@ fn content(line: &[u8]) -> &[u8] {
 
 fn is_json(text: &[u8]) -> bool {
     serde_json::from_slice::<IgnoredAny>(content(text)).is_ok()
+}
+
+/// `cat` puts files that end with no newline on one line.
+fn joined_requests(line: &[u8]) -> Option<VecDeque<Box<RawValue>>> {
+    let values: VecDeque<Box<RawValue>> =
+        serde_json::Deserializer::from_slice(line).into_iter().collect::<Result<_, _>>().ok()?;
+    values.iter().all(|value| value.get().starts_with('{')).then_some(values)
 }
 
 /// Inside a request an object can only follow `[`, `,` or `:`. A torn line may end in those too, but no inner

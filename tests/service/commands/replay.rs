@@ -143,6 +143,8 @@ fn a_file_reads_the_same_however_it_was_saved() {
         format!("\u{FEFF}{}", plain.replace('\n', "\r\n")).into(),
         format!("\n\n{}", plain.replace('\n', "\n  \n")).into(),
         plain.trim_end().into(),
+        plain.replace('\n', "").into(),
+        plain.replace('\n', "\r").into(),
         gzip(plain.as_bytes()),
         format!("{:#}", json!(whole)).into(),
         whole.encode_to_vec(),
@@ -176,4 +178,20 @@ fn a_folder_of_real_requests_gives_its_records() {
 #[test]
 fn a_missing_path_is_named() {
     assert_contains(&replay(&folder(json!({}), ""), &["absent"]).with_code(1).stderr, "absent: No such file");
+}
+
+#[test]
+fn input_of_another_kind_is_an_error_and_not_an_empty_result() {
+    let in_array = json!([request(ending(1, "shop", "a", 1000))]).to_string();
+    assert_contains(&replay(&folder(json!({}), in_array), &[]).with_code(1).stderr, "jq -c");
+    let other_lines = "{\"resourceMetrics\": [{}]}\n{\"trace_id\": \"a\"}\n".repeat(50);
+    assert_contains(
+        &replay(&folder(json!({}), &other_lines), &[]).with_code(1).stderr,
+        "none of the input is OTLP traces",
+    );
+
+    let mixed = other_lines + &json_lines([ending(1, "shop", "a", 1000)]);
+    let ended = replay(&folder(json!({}), mixed), &["--decisions"]).with_code(0);
+    assert_eq!((ended.stdout.lines().count(), ended.stderr.lines().count()), (1, 4));
+    assert_contains(&ended.stderr, "100 parts of the input held no traces");
 }

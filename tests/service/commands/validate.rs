@@ -48,3 +48,16 @@ fn a_missing_file_or_argument_is_a_usage_error() {
     assert_contains(&folder.run(&["validate", "--config", "absent.yaml"]).with_code(2).stderr, "absent.yaml");
     assert_contains(&folder.run(&["validate"]).with_code(2).stderr, "--config");
 }
+
+#[test]
+fn a_file_spoilt_by_copying_is_told_how() {
+    let cases = [
+        ("", "the file is empty"),
+        ("\u{FEFF}\r\n", "the file is empty"),
+        ("```yaml\nsampling: {}\n```\n", "remove the ``` lines"),
+        ("records:\n  settle:\u{a0}5s\n  idle: 1m\n", "no-break space"),
+        ("records:\n\tsettle: 5s\n", "not tabs"),
+    ];
+    cases.iter().for_each(|(text, cause)| assert_contains(&validate(text).with_code(2).stderr, cause));
+    validate("{}").with_code(0);
+}
