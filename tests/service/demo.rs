@@ -24,9 +24,16 @@ fn status_text(sieve: &Sieve) -> String {
 fn the_demo_shows_errors_first_a_budget_that_holds_and_an_honest_mean() {
     let folder = Folder::new(json!({}));
     // A developer's shell may well have these, and they are meant for other programs.
-    let environment = [("OTEL_TRACES_SAMPLER", "always_off"), ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")];
+    let elsewhere = Sieve::start(json!({}));
+    let environment = [
+        ("OTEL_TRACES_SAMPLER", "always_off"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &format!("http://{}", elsewhere.grpc().address)),
+    ];
     let ended = folder.command().arg("demo").envs(environment).output().unwrap();
     assert_eq!((ended.status.code(), &*String::from_utf8_lossy(&ended.stderr)), (Some(0), ""));
+    assert_eq!(elsewhere.figure("/spans/accepted"), 0.0);
     let output = String::from_utf8(ended.stdout).unwrap();
 
     let [judged, sent, spent, full_price] = numbers(&output, "Judged")[..] else { panic!("{output}") };
@@ -106,6 +113,19 @@ fn status_says_where_to_send_and_then_gives_the_figures() {
 
     let json = sieve.folder.run(&["status", "--json", "--admin", &sieve.admin_url()]).stdout;
     assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["decisions"], sieve.status()["decisions"]);
+}
+
+#[test]
+fn the_forecast_counts_only_what_the_throttle_lets_through() {
+    avoid_midnight();
+    let sieve = Sieve::start(json!({"sampling": {"throttle": 2, "cost_estimate": 1, "cost_budget": 3000}}));
+    sieve.send((1..=200).map(|trace| span(trace, 1)));
+    sieve.wait_for_decisions(200);
+    let status = sieve.status();
+    let minutes_left = (86_400_000 - status["now_ms"].as_u64().unwrap() % 86_400_000) as f64 / 60_000.0;
+    let forecast = status["budget"]["forecast_usd"].as_f64().unwrap();
+    assert!((forecast - (2.0 + 2.0 * minutes_left)).abs() < 0.1, "{forecast} with {minutes_left} minutes left");
+    assert!(status_text(&sieve).contains("by midnight UTC"));
 }
 
 #[test]

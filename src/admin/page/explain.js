@@ -28,7 +28,7 @@ function answer(about) {
     facts([
       ["App", about.app && name(about.app)],
       ["Rule", about.rule],
-      ["Rate", reason && percent(about.sample_rate) + (isPaced ? `, paced from ${percent(about.configured_rate)}` : "")],
+      ["Rate", reason && [percent(about.sample_rate), isPaced && `, paced from ${percent(about.configured_rate)}`]],
       ["Decided", reason && `${dateTime(about.at_ms)} UTC`],
       ["Closed by", about.closed_by?.replaceAll("_", " ")],
     ]),

@@ -12,7 +12,7 @@ export function faults({ exporters, storage, ledger }) {
 
 function notices(status) {
   const notice = (tone, heading, text) => el(`p.notice.${tone}`, el("strong", heading), " ", sentence(text));
-  const fleet = "money and scores are the whole fleet's; decisions, rates, spans and exporters are this replica's alone";
+  const fleet = "money and scores are the whole fleet's; decisions, rates, spans and exporters are this replica's";
   return [
     faults(status).map(([heading, cause]) => notice("bad", heading, cause)),
     status.warnings.map((warning) => notice("warn", "Warning.", warning)),
@@ -26,7 +26,7 @@ function state({ up, backlog }) {
 }
 
 function exporterRows(exporter) {
-  const lost = exporter.lost_spans > 0;
+  const [lost, requests] = [exporter.lost_spans > 0, exporter.lost_requests];
   return [
     el(
       "tr",
@@ -38,7 +38,7 @@ function exporterRows(exporter) {
     ),
     exporter.fault && aside("bad", sentence(exporter.fault)),
     lost && aside("bad", `Lost: ${causes(exporter.lost_by_reason)}.`),
-    exporter.lost_requests > 0 && aside("bad", `Lost ${counted(exporter.lost_requests, "request")} of metrics or logs.`),
+    requests > 0 && aside("bad", `Lost ${counted(requests, "request")} of metrics or logs.`),
   ];
 }
 
