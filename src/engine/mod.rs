@@ -14,6 +14,7 @@ mod step;
 #[cfg(test)]
 pub mod tests;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
@@ -132,7 +133,9 @@ impl Engine {
     /// The exporters and their routes must be as they were.
     pub fn reload(&self, settings: &Settings) {
         let _turn = self.turn.write();
-        let policy = Arc::new(self.policy().reloaded(settings));
+        let mut in_use = BTreeSet::new();
+        self.cells.iter().for_each(|cell| in_use.extend(cell.state.lock().0.generations()));
+        let policy = Arc::new(self.policy().reloaded(settings, &in_use));
         self.cells.iter().for_each(|cell| cell.state.lock().0.reschedule(&policy));
         self.gate.lock().config = policy.sampling.clone();
         *self.policy.lock() = policy;

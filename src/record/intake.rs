@@ -7,7 +7,7 @@ use super::open::{Basis, Head, Open, Stated, is_root};
 use super::output::Output;
 use super::policy::Policy;
 use super::shard::Shard;
-use super::spans::{Held, Mark, Saved};
+use super::spans::{Held, IdSet, Mark, Saved};
 use super::table::Place;
 use crate::export::route::Release;
 use crate::otlp::origin::Origin;
@@ -145,7 +145,9 @@ impl Shard {
         let root = fresh.clone().find(|span| is_root(span, stated)).map(|span| span.id);
         let root = root.filter(|_| memo.fate.closed_by() != Some(ClosedBy::Root));
         if policy.routes.wants(&memo.fate) {
-            let spans = fresh.map(|span| Held::copy(span, arrival.origins)).collect();
+            let mut seen = IdSet::default();
+            let spans =
+                fresh.filter(|span| seen.insert(span.id)).map(|span| Held::copy(span, arrival.origins)).collect();
             policy.routes.release(Release { fate: &memo.fate, spans, root, decision: None }, &mut out.items);
         }
         if let Some(root) = root {

@@ -1,5 +1,6 @@
 //! The settings that grouping follows, prepared once for each configuration.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::config::{Records, Settings};
@@ -8,7 +9,7 @@ use crate::otlp::keys::{APP_NAME, Keys};
 use crate::sampling::SamplingConfig;
 use crate::time::{self, Millis};
 
-/// Records opened more reloads ago than this are bound only by their ceiling.
+/// Kept even with no open record, since a request that is being read may still open one.
 const GENERATIONS_KEPT: usize = 16;
 
 pub struct Policy {
@@ -42,11 +43,13 @@ impl Policy {
         }
     }
 
-    pub fn reloaded(&self, settings: &Settings) -> Self {
+    /// `in_use` has the generations of the open records, whose rates must not rise.
+    pub fn reloaded(&self, settings: &Settings, in_use: &BTreeSet<u16>) -> Self {
         let earlier = [(self.generation, self.sampling.clone())].into_iter().chain(self.earlier.iter().cloned());
+        let kept = earlier.enumerate().filter(|(age, (known, _))| *age < GENERATIONS_KEPT || in_use.contains(known));
         Self {
             generation: self.generation.checked_add(1).unwrap_or(1),
-            earlier: earlier.take(GENERATIONS_KEPT).collect(),
+            earlier: kept.map(|(_, generation)| generation).collect(),
             ..Self::new(settings)
         }
     }

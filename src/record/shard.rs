@@ -157,6 +157,11 @@ impl Shard {
         None
     }
 
+    /// The configuration under which each open record began.
+    pub fn generations(&self) -> impl Iterator<Item = u16> {
+        self.open.iter().map(|(_, open)| open.head.generation)
+    }
+
     /// After a reload, since the waits may have changed.
     pub fn reschedule(&mut self, policy: &Policy) {
         for place in self.open.places() {

@@ -1,1 +1,10 @@
 //! Tests that drive the engine on a made-up clock.
+
+mod accounting;
+mod closing;
+mod costs;
+mod grouping;
+mod model;
+mod oracle;
+mod rig;
+mod rules;

@@ -1,0 +1,233 @@
+//! An engine with a made-up clock, and spans to send it.
+
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::common::v1::any_value::Value;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
+use prost::Message;
+use serde_json::{Value as Json, json};
+
+use crate::config::{self, Settings};
+use crate::engine::{Engine, NotTaken, status};
+use crate::export::queue::Queued;
+use crate::otlp::scan::scan;
+use crate::sampling::draw::draw;
+use crate::time::{DAY, HOUR, Millis};
+
+/// Noon, UTC.
+pub const START: Millis = 20_000 * DAY + 12 * HOUR;
+
+pub const DECISIONS: usize = 0;
+pub const JUDGE: usize = 1;
+/// The exporters at those places. A test may add more, on lines of their own.
+const EXPORTERS: &str = "exporters:
+  debug/decisions: {records: none, decisions: all}
+  debug/judge: {records: chosen, decisions: none}";
+
+/// A span to send, with its resource's `service.name`.
+#[derive(Clone)]
+pub struct Sending {
+    pub span: Span,
+    service: &'static str,
+}
+
+/// It takes a millisecond. A parent of 0 is none.
+pub fn span(trace: u64, id: u64, parent: u64) -> Sending {
+    let span = Span {
+        trace_id: u128::from(trace).to_be_bytes().into(),
+        span_id: id.to_be_bytes().into(),
+        parent_span_id: if parent == 0 { Vec::new() } else { parent.to_be_bytes().into() },
+        ..Span::default()
+    };
+    Sending { span, service: "shop" }.during(0, 1)
+}
+
+fn pair(key: &str, value: Json) -> KeyValue {
+    let value = match value {
+        Json::String(text) => Value::StringValue(text),
+        Json::Bool(flag) => Value::BoolValue(flag),
+        number => number.as_i64().map_or_else(|| Value::DoubleValue(number.as_f64().unwrap()), Value::IntValue),
+    };
+    KeyValue {
+        key: key.replacen("ao.", "ai.observability.", 1),
+        value: Some(AnyValue { value: Some(value) }),
+        ..KeyValue::default()
+    }
+}
+
+impl Sending {
+    /// `ao.` stands for `ai.observability.`.
+    pub fn with(mut self, key: &str, value: impl Into<Json>) -> Self {
+        self.span.attributes.push(pair(key, value.into()));
+        self
+    }
+
+    pub fn during(mut self, start: Millis, end: Millis) -> Self {
+        (self.span.start_time_unix_nano, self.span.end_time_unix_nano) = (start * 1_000_000, end * 1_000_000);
+        self
+    }
+
+    pub fn from(self, service: &'static str) -> Self {
+        Self { service, ..self }
+    }
+
+    pub fn failed(mut self) -> Self {
+        self.span.status = Some(Status { code: 2, ..Status::default() });
+        self
+    }
+
+    pub fn under_remote_parent(mut self) -> Self {
+        self.span.flags = 0x300;
+        self
+    }
+
+    pub fn llm(self) -> Self {
+        self.with("gen_ai.operation.name", "chat")
+    }
+
+    pub fn weighing(self, bytes: usize) -> Self {
+        self.with("prompt", "x".repeat(bytes))
+    }
+
+    /// As TruLens writes it.
+    pub fn of_record(self, id: &str, app: &str) -> Self {
+        self.with("ao.record_id", id).with("ao.app_name", app)
+    }
+
+    pub fn record_root(self) -> Self {
+        self.with("ao.span_type", "record_root")
+    }
+}
+
+pub fn record_id(trace: u64) -> String {
+    format!("{trace:032x}")
+}
+
+pub fn draw_of(trace: u64) -> f64 {
+    draw(b"", record_id(trace).as_bytes())
+}
+
+/// Traces whose draws are in this range.
+pub fn drawing(range: std::ops::Range<f64>) -> impl Iterator<Item = u64> {
+    (1..).filter(move |trace| range.contains(&draw_of(*trace)))
+}
+
+/// A span as an exporter gets it.
+#[derive(Debug)]
+pub struct Received(Span);
+
+impl Received {
+    pub fn all_in(queued: &Queued) -> impl Iterator<Item = Self> {
+        queued.item.pieces().iter().map(|piece| Self(Span::decode(piece.span.clone()).unwrap()))
+    }
+
+    pub fn trace(&self) -> u64 {
+        number(&self.0.trace_id)
+    }
+
+    pub fn id(&self) -> u64 {
+        number(&self.0.span_id)
+    }
+
+    pub fn parent(&self) -> u64 {
+        number(&self.0.parent_span_id)
+    }
+
+    /// The attribute whose key ends in this name, or null.
+    pub fn get(&self, name: &str) -> Json {
+        let pair = self.0.attributes.iter().find(|pair| pair.key.rsplit('.').next() == Some(name));
+        match pair.and_then(|pair| pair.value.clone()?.value) {
+            Some(Value::StringValue(text)) => json!(text),
+            Some(Value::DoubleValue(double)) => json!(double),
+            Some(Value::BoolValue(flag)) => json!(flag),
+            _ => Json::Null,
+        }
+    }
+}
+
+fn number(id: &[u8]) -> u64 {
+    id.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+}
+
+pub struct Rig {
+    pub engine: Engine,
+    /// Since [`START`].
+    pub now: Millis,
+}
+
+fn settings(yaml: &str) -> Settings {
+    config::from_yaml(&format!("{EXPORTERS}\n{yaml}"))
+}
+
+impl Rig {
+    pub fn new(yaml: &str) -> Self {
+        Self { engine: Engine::new(&settings(yaml), START), now: 0 }
+    }
+
+    pub fn reload(&self, yaml: &str) {
+        self.engine.reload(&settings(yaml));
+    }
+
+    pub fn wall(&self) -> Millis {
+        START + self.now
+    }
+
+    /// As one request.
+    pub fn try_send(&self, spans: impl IntoIterator<Item = Sending>) -> Result<(), NotTaken> {
+        let wrap = |Sending { span, service }| ResourceSpans {
+            resource: Some(Resource { attributes: vec![pair("service.name", json!(service))], ..Resource::default() }),
+            scope_spans: vec![ScopeSpans { spans: vec![span], ..ScopeSpans::default() }],
+            ..ResourceSpans::default()
+        };
+        let request =
+            ExportTraceServiceRequest { resource_spans: spans.into_iter().map(wrap).collect() }.encode_to_vec();
+        let policy = self.engine.policy();
+        self.engine.ingest(&scan(&request, &Default::default(), &policy.keys).unwrap(), &policy, self.wall())
+    }
+
+    #[track_caller]
+    pub fn send(&self, spans: impl IntoIterator<Item = Sending>) {
+        self.try_send(spans).unwrap();
+    }
+
+    /// Moves the clock, and does what is due.
+    pub fn at(&mut self, now: Millis) -> &mut Self {
+        self.now = now;
+        self.engine.close_due(0, 1, self.wall());
+        self.engine.keep_time(self.wall());
+        self
+    }
+
+    /// Empties an exporter's queue into a backend that takes everything.
+    pub fn deliver(&self, place: usize) -> Vec<Received> {
+        let batch = self.engine.queues()[place].take(usize::MAX);
+        self.engine.finish_delivery(place, &batch, &vec![true; batch.len()], Default::default(), self.wall());
+        batch.iter().flat_map(Received::all_in).collect()
+    }
+
+    pub fn delivered_ids(&self, place: usize) -> Vec<u64> {
+        self.deliver(place).iter().map(Received::id).collect()
+    }
+
+    #[track_caller]
+    pub fn only_decision(&self) -> Received {
+        let [decision] = self.deliver(DECISIONS).try_into().expect("one decision");
+        decision
+    }
+
+    /// The one decision made at this millisecond, and not at the one before.
+    #[track_caller]
+    pub fn decision_at(&mut self, now: Millis) -> Received {
+        assert!(self.at(now - 1).deliver(DECISIONS).is_empty(), "decided early");
+        self.at(now).only_decision()
+    }
+
+    pub fn status(&self) -> status::Status {
+        self.engine.status(self.wall())
+    }
+
+    pub fn open_bytes(&self) -> usize {
+        self.engine.sum(|cell| &cell.open_bytes)
+    }
+}
