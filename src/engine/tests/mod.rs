@@ -8,3 +8,4 @@ mod model;
 mod oracle;
 mod rig;
 mod rules;
+mod tangles;
