@@ -103,12 +103,13 @@ impl Step<'_> {
         let serial = |span: &Span<'_>| first_serial.wrapping_add(all.element_offset(span).unwrap_or(0) as u32);
 
         let runs = all.chunk_by(|a, b| a.trace == b.trace);
-        let mut runs: Vec<_> = runs.map(|run| (engine.shard_of(RecordId(run[0].trace)), run)).collect();
-        runs.sort_by_key(|(shard, run)| (*shard, u128::from_le_bytes(run[0].trace)));
+        let mut runs: Vec<_> = runs.map(|run| (Key::hash(RecordId(run[0].trace)), run)).collect();
+        runs.sort_by_key(|(hash, _)| Key::order(*hash));
+        let shard_of = |(hash, _): &(u64, _)| Key::shard(*hash, engine.cells.len());
         let (mut spans, mut stated) = (Vec::new(), Vec::new());
-        for runs in runs.chunk_by(|a, b| a.0 == b.0) {
-            self.in_shard(runs[0].0, |shard, policy, out| {
-                for trace in runs.chunk_by(|a, b| a.1[0].trace == b.1[0].trace) {
+        for runs in runs.chunk_by(|a, b| shard_of(a) == shard_of(b)) {
+            self.in_shard(shard_of(&runs[0]), |shard, policy, out| {
+                for trace in runs.chunk_by(|a, b| a.0 == b.0 && a.1[0].trace == b.1[0].trace) {
                     spans.clear();
                     spans.extend(trace.iter().flat_map(|(_, run)| *run));
                     let key = Key { id: RecordId(spans[0].trace), tenant };

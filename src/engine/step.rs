@@ -36,7 +36,7 @@ impl Engine {
     }
 
     pub(super) fn shard_of(&self, id: RecordId) -> usize {
-        Key::shard(id, self.cells.len())
+        Key::shard(Key::hash(id), self.cells.len())
     }
 
     pub(super) fn gate_at(&self, wall: Millis) -> MutexGuard<'_, Gate> {

@@ -148,9 +148,12 @@ impl<'a> Attributes<'a> {
     }
 
     /// Checks one `KeyValue`, which is `depth` levels below the request, and notes what it says.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, pair: &'a [u8], depth: u32, keys: &Keys) -> Result<(), WireError> {
-        let (key, value) = split_pair(pair, depth)?;
+        let (key, value) = match plain_pair(pair) {
+            Some(plain) => plain,
+            None => split_pair(pair, depth)?,
+        };
         self.llm = self.llm || shows_llm_span(key);
         for role in keys.roles(key) {
             self.note(role, value, keys);
@@ -208,7 +211,21 @@ impl<'a> Attributes<'a> {
     }
 }
 
+/// A short key and then one scalar, as every SDK writes nearly every attribute.
 #[inline(always)]
+fn plain_pair(pair: &[u8]) -> Option<(&[u8], AnyValue<'_>)> {
+    let [0x0a, key_length @ ..0x80, rest @ ..] = pair else { return None };
+    let (key, [0x12, rest @ ..]) = rest.split_at_checked(usize::from(*key_length))? else { return None };
+    let any = wire::after_length(rest)?;
+    let is_scalar = match any {
+        [0x0a, text @ ..] => wire::after_length(text).is_some(),
+        [0x10 | 0x18, ..0x80] | [0x18, 0x80.., ..0x80] | [0x21, _, _, _, _, _, _, _, _] => true,
+        _ => false,
+    };
+    is_scalar.then_some((key, AnyValue(any)))
+}
+
+#[inline(never)]
 fn split_pair(pair: &[u8], depth: u32) -> Result<(&[u8], AnyValue<'_>), WireError> {
     let (mut key, mut any) = (&[][..], &[][..]);
     let mut reader = Reader::new(pair);
@@ -216,20 +233,11 @@ fn split_pair(pair: &[u8], depth: u32) -> Result<(&[u8], AnyValue<'_>), WireErro
         match reader.field()? {
             (1, Value::Bytes(bytes)) => key = bytes,
             (2, Value::Bytes(bytes)) => {
-                // Nearly every value is one scalar, which needs no walk.
-                let mut inner = Reader::new(bytes);
-                let scalar = matches!(
-                    inner.field(),
-                    Ok((1, Value::Bytes(_)) | (2 | 3, Value::Varint(_)) | (4, Value::Fixed64(_)))
-                );
-                if !(scalar && inner.is_done()) {
-                    Message::AnyValue.check(bytes, depth + 1)?;
-                    // A value that sets nothing is absent, and leaves an earlier one in place.
-                    if AnyValue(bytes).last().is_none() {
-                        continue;
-                    }
+                Message::AnyValue.check(bytes, depth + 1)?;
+                // A value that sets nothing is absent, and leaves an earlier one in place.
+                if AnyValue(bytes).last().is_some() {
+                    any = bytes;
                 }
-                any = bytes;
             }
             (field, value) => Message::KeyValue.check_field(field, value, depth)?,
         }

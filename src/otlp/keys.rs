@@ -92,7 +92,10 @@ const BUCKETS: usize = 1024;
 
 /// Only keys that the configuration needs. Most other keys land in an empty bucket and cost no comparison.
 pub struct Keys {
-    buckets: Box<[Vec<(Box<[u8]>, Role)>; BUCKETS]>,
+    /// Ordered by bucket.
+    known: Vec<(Box<[u8]>, Role)>,
+    /// Where each bucket starts in `known`. It is small enough to stay in the cache.
+    starts: Box<[u16; BUCKETS + 1]>,
     pub tests: Vec<AttributeTest>,
     pub counts_tokens: bool,
 }
@@ -102,7 +105,8 @@ impl Keys {
         let matches =
             || sampling.rules.iter().map(|rule| &rule.matching).chain([&records.matching]).flat_map(|top| top.levels());
         let mut keys = Self {
-            buckets: Box::new(std::array::from_fn(|_| Vec::new())),
+            known: Vec::new(),
+            starts: Box::new([0; BUCKETS + 1]),
             tests: Vec::new(),
             counts_tokens: matches().any(|level| level.min_tokens.is_some()),
         };
@@ -128,12 +132,16 @@ impl Keys {
     }
 
     fn add(&mut self, key: &str, role: Role) {
-        self.buckets[bucket(key.as_bytes())].push((key.as_bytes().into(), role));
+        let later = &mut self.starts[bucket(key.as_bytes()) + 1..];
+        self.known.insert(later[0].into(), (key.as_bytes().into(), role));
+        later.iter_mut().for_each(|start| *start += 1);
     }
 
     #[inline]
     pub fn roles<'a>(&'a self, key: &'a [u8]) -> impl Iterator<Item = Role> + 'a {
-        self.buckets[bucket(key)].iter().filter(move |(known, _)| **known == *key).map(|(_, role)| *role)
+        let bucket = bucket(key);
+        let candidates = &self.known[self.starts[bucket].into()..self.starts[bucket + 1].into()];
+        candidates.iter().filter(move |(known, _)| **known == *key).map(|(_, role)| *role)
     }
 
     /// The ids of the tests whose bits are set.

@@ -93,6 +93,17 @@ fn long_varint(bytes: &[u8]) -> Result<(u64, &[u8]), WireError> {
     Err(WireError::CutOff)
 }
 
+/// What follows a length of one or two bytes, if that is exactly as long as it says.
+#[inline(always)]
+pub fn after_length(bytes: &[u8]) -> Option<&[u8]> {
+    let (length, rest) = match bytes {
+        [only @ ..0x80, rest @ ..] => (usize::from(*only), rest),
+        [low, high @ ..0x80, rest @ ..] => (usize::from(low & 0x7f) | usize::from(*high) << 7, rest),
+        _ => return None,
+    };
+    (rest.len() == length).then_some(rest)
+}
+
 /// The fields of a message that has already been checked; it stops at any fault.
 pub fn fields(message: &[u8]) -> impl Iterator<Item = (u32, Value<'_>, &[u8])> {
     let mut reader = Reader::new(message);

@@ -32,7 +32,12 @@ impl Key {
     }
 
     /// Uses bits that the tables inside a shard do not.
-    pub fn shard(id: RecordId, shards: usize) -> usize {
-        (Self::hash(id) >> 32) as usize & (shards - 1)
+    pub fn shard(hash: u64, shards: usize) -> usize {
+        ((u128::from(Self::order(hash)) * shards as u128) >> 64) as usize
+    }
+
+    /// Sorts hashes by their shard.
+    pub fn order(hash: u64) -> u64 {
+        hash.rotate_left(16)
     }
 }
