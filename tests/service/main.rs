@@ -12,6 +12,7 @@ mod field_cases;
 mod fleet;
 mod guards;
 mod page;
+mod reference;
 mod reload;
 mod reports;
 mod routing;
