@@ -219,7 +219,7 @@ fn plain_pair(pair: &[u8]) -> Option<(&[u8], AnyValue<'_>)> {
     let any = wire::after_length(rest)?;
     let is_scalar = match any {
         [0x0a, text @ ..] => wire::after_length(text).is_some(),
-        [0x10 | 0x18, ..0x80] | [0x18, 0x80.., ..0x80] | [0x21, _, _, _, _, _, _, _, _] => true,
+        [0x10 | 0x18, ..0x80] | [0x18, 0x80..=0xff, ..0x80] | [0x21, _, _, _, _, _, _, _, _] => true,
         _ => false,
     };
     is_scalar.then_some((key, AnyValue(any)))

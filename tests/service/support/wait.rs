@@ -12,13 +12,18 @@ pub fn wait_for(what: &str, mut holds: impl FnMut() -> bool) {
 }
 
 #[track_caller]
-pub fn wait_for_some<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for_some<T>(what: &str, attempt: impl FnMut() -> Option<T>) -> T {
+    wait_within(PATIENCE, what, attempt)
+}
+
+#[track_caller]
+pub fn wait_within<T>(patience: Duration, what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
         if let Some(found) = attempt() {
             return found;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(began.elapsed() < patience, "gave up waiting for {what}");
         sleep((began.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(100)));
     }
 }
