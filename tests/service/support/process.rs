@@ -137,8 +137,11 @@ impl Sieve {
 
     /// `name` is such as `TERM` or `HUP`.
     pub fn signal(&self, name: &str) {
-        let kill = format!("kill -s {name} {}", self.pid());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        self.shell(&format!("kill -s {name} {}", self.pid()));
+    }
+
+    fn shell(&self, script: &str) {
+        assert!(Command::new("sh").current_dir(self.folder.path(".")).args(["-c", script]).status().unwrap().success());
     }
 
     /// `kill -9`.
@@ -182,8 +185,9 @@ impl Sieve {
     pub fn reload(&self, config: Value) {
         let reloads = || self.log().matches("reloaded ").count();
         let before = reloads();
-        self.configure(config);
-        self.signal("HUP");
+        // In one command, lest the service notice the file first and so reload twice.
+        self.folder.write("next.yaml", config_text(config));
+        self.shell(&format!("mv next.yaml {CONFIG_FILE} && kill -s HUP {}", self.pid()));
         wait_for("the reload", || reloads() > before);
     }
 
