@@ -261,6 +261,16 @@ impl Sieve {
         self.status()["decisions"].as_object().unwrap().values().filter_map(Value::as_u64).sum()
     }
 
+    /// Waits until no record is open and no span is queued.
+    #[track_caller]
+    pub fn wait_until_delivered(&self) {
+        wait_for("every record to be decided and delivered", || {
+            let status = self.status();
+            let is_empty = |exporter: &Value| exporter["queued_bytes"] == 0;
+            status["records"]["open"] == 0 && status["exporters"].as_array().unwrap().iter().all(is_empty)
+        });
+    }
+
     /// Waits for at least this many.
     #[track_caller]
     pub fn wait_for_decisions(&self, count: u64) {
