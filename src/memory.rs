@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use mimalloc::sys::mi_option_purge_delay;
+
 use crate::config::{MIB, Settings};
 
 /// The program's code, its threads and the allocator's idle pages.
@@ -53,6 +55,29 @@ impl Shares {
     /// Every batch in flight is also held encoded, and perhaps compressed.
     pub fn batch(&self) -> usize {
         self.usable / 64
+    }
+}
+
+/// The allocator keeps freed pages for a while, which is faster, and is counted nowhere. When memory is short
+/// it must give them back at once.
+pub struct IdlePages {
+    usual_delay: std::ffi::c_long,
+    is_short: bool,
+}
+
+impl IdlePages {
+    pub fn new() -> Self {
+        Self { usual_delay: mimalloc::option_get(mi_option_purge_delay), is_short: false }
+    }
+
+    pub fn follow(&mut self, used: usize, shares: &Shares) {
+        // The gap keeps a steady load from switching back and forth.
+        let is_short = used > shares.usable / if self.is_short { 3 } else { 2 };
+        if is_short != self.is_short {
+            self.is_short = is_short;
+            mimalloc::collect(is_short);
+            mimalloc::option_set(mi_option_purge_delay, if is_short { 0 } else { self.usual_delay });
+        }
     }
 }
 

@@ -91,6 +91,11 @@ impl<'a> Reader<'a> {
     /// `start` and all that follows it, which should come to `expected` bytes.
     pub async fn rest(&mut self, body: &mut Incoming, start: &[u8], expected: usize) -> Result<Vec<u8>, Refusal> {
         self.check_size(expected)?;
+        // Reading what cannot fit would only crowd out the requests that could.
+        let usable = self.engine.shares.usable;
+        if expected > ALWAYS_READ && expected <= usable / 2 && self.engine.memory_used() + expected > usable {
+            return Err(NotTaken::Full.into());
+        }
         let mut bytes = Vec::with_capacity(expected.min(self.engine.shares.largest_request));
         bytes.extend_from_slice(start);
         while let Some(chunk) = self.chunk(body).await? {

@@ -27,15 +27,15 @@ const IDLE: Duration = Duration::from_secs(300);
 /// The buffers and the task of a connection at rest.
 const CONNECTION_BYTES: usize = 48 * 1024;
 const STREAMS: u32 = 128;
-const WINDOW: u32 = 8 << 20;
-const FRAME: u32 = 256 << 10;
+/// What an HTTP/2 sender may send ahead, and the most that is read at once; each at its least and its most.
+const WINDOW: (usize, usize) = (64 << 10, 8 << 20);
+const READ: (usize, usize) = (32 << 10, 256 << 10);
 
 #[derive(Clone)]
 pub struct Connections {
     limit: u32,
     permits: Arc<Semaphore>,
     memory: Meter,
-    builder: Arc<Builder<TokioExecutor>>,
     pub(super) closing: CancellationToken,
     dropping: CancellationToken,
 }
@@ -43,14 +43,23 @@ pub struct Connections {
 impl Connections {
     /// Takes as many connections as fit in `room` bytes.
     pub fn new(room: usize, memory: Meter) -> Self {
-        let mut builder = Builder::new(TokioExecutor::new());
-        // With a half-closed socket, a sender whose body was cut off can still be told so.
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(SLOW).half_close(true);
-        builder.http2().timer(TokioTimer::new()).max_concurrent_streams(STREAMS).max_frame_size(FRAME);
-        builder.http2().initial_stream_window_size(WINDOW).initial_connection_window_size(WINDOW);
         let limit = (room / CONNECTION_BYTES).min(1 << 20);
         let (permits, (closing, dropping)) = (Arc::new(Semaphore::new(limit)), Default::default());
-        Self { limit: limit as u32, permits, memory, builder: Arc::new(builder), closing, dropping }
+        Self { limit: limit as u32, permits, memory, closing, dropping }
+    }
+
+    /// Bytes that are sent ahead wait in buffers before any request counts them. So the more connections are
+    /// open, the smaller a new one's buffers are, and together they stay a small part of the room.
+    fn builder(&self) -> Builder<TokioExecutor> {
+        let open = (self.limit as usize - self.permits.available_permits()).max(1);
+        let window = (self.limit as usize * CONNECTION_BYTES / 16 / open).clamp(WINDOW.0, WINDOW.1);
+        let read = (window / 4).clamp(READ.0, READ.1);
+        let mut builder = Builder::new(TokioExecutor::new());
+        // With a half-closed socket, a sender whose body was cut off can still be told so.
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(SLOW).half_close(true).max_buf_size(read);
+        builder.http2().timer(TokioTimer::new()).max_concurrent_streams(STREAMS).max_frame_size(read as u32);
+        builder.http2().initial_stream_window_size(window as u32).initial_connection_window_size(window as u32);
+        builder
     }
 
     /// Takes no more, lets requests under way finish for `grace`, and drops the rest.
@@ -111,7 +120,8 @@ impl Connections {
                 sleep(IDLE).await;
             }
         };
-        let mut connection = pin!(self.builder.serve_connection(TokioIo::new(stream), service));
+        let builder = self.builder();
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
         tokio::select! {
             _ = connection.as_mut() => return,
             _ = self.closing.run_until_cancelled(unused) => connection.as_mut().graceful_shutdown(),

@@ -21,6 +21,7 @@ use crate::engine::{Engine, SHARDS};
 use crate::export::courier::{Courier, Link};
 use crate::export::destination::SetupError;
 use crate::ledger::{Ledger, LedgerError};
+use crate::memory::IdlePages;
 use crate::receive::Receiver;
 use crate::server::{Connections, ListenError, Port};
 use crate::store::StoreError;
@@ -136,6 +137,13 @@ impl Service {
                 }
             });
         }
+        let (engine, mut idle_pages) = (self.engine.clone(), IdlePages::new());
+        self.tasks.spawn(async move {
+            loop {
+                sleep(TICK).await;
+                idle_pages.follow(engine.memory_used(), &engine.shares);
+            }
+        });
         let engine = self.engine.clone();
         self.tasks.spawn(async move {
             let mut logged = Vec::new();

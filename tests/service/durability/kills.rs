@@ -112,7 +112,7 @@ fn fifty_kills_lose_no_span_no_decision_and_no_cost() {
             [&judge, &store].iter().for_each(|backend| backend.set(Mode::Accept));
         }
     });
-    wait_until_delivered(&sieve);
+    sieve.wait_until_delivered();
     let committed = sieve.figure("/budget/spent_usd") + sieve.figure("/budget/reserved_usd");
     sieve.stop();
 

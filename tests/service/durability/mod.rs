@@ -2,6 +2,8 @@
 
 mod files;
 mod kills;
+#[cfg(target_os = "linux")]
+mod memory;
 mod restart;
 mod space;
 
@@ -20,13 +22,4 @@ fn stored(backend: &Backend, more: Value) -> Value {
 /// Delivery is at least once, so repeats are left out.
 fn distinct(backend: &Backend) -> BTreeSet<(u64, u64)> {
     backend.spans().iter().filter(|span| !span.is_decision()).map(Span::numbers).collect()
-}
-
-#[track_caller]
-fn wait_until_delivered(sieve: &Sieve) {
-    wait_for("every record to be decided and delivered", || {
-        let status = sieve.status();
-        let is_empty = |exporter: &Value| exporter["queued_bytes"] == 0;
-        status["records"]["open"] == 0 && status["exporters"].as_array().unwrap().iter().all(is_empty)
-    });
 }

@@ -37,7 +37,7 @@ fn a_stop_keeps_open_records_open_and_sends_nothing_twice() {
 
     sieve.restart();
     sieve.send([span(1, 1), span(1, 2).under(1), span(2, 1)]);
-    wait_until_delivered(&sieve);
+    sieve.wait_until_delivered();
     assert_eq!(judge.numbers(), [(1, 1), (1, 2), (2, 1), (2, 2)], "a late span follows, and a repeated root does not");
     assert_eq!(sieve.decided(), 1);
 }

@@ -52,7 +52,7 @@ fn five_times_the_limit_passes_through_and_the_space_is_given_back() {
         for request in (1..=200).map(record) {
             wait_for("room", || sieve.http().export(&request).is_ok());
         }
-        wait_until_delivered(&sieve);
+        sieve.wait_until_delivered();
     });
     assert!(peak <= 4 * MIB, "{peak} bytes");
     wait_for("the space to be given back", || size_on_disk(&sieve.folder) < MIB / 8);
@@ -72,7 +72,7 @@ fn the_size_limit_pushes_back_however_many_exporters_hold_a_copy() {
         sieve.wait_for_figure("/records/open", 0);
         backends.iter().for_each(|backend| backend.set(Mode::Accept));
         wait_for("room", || sieve.http().export(&record(refused)).is_ok());
-        wait_until_delivered(&sieve);
+        sieve.wait_until_delivered();
     });
     assert!(peak <= 8 * MIB, "{peak} bytes");
     backends.iter().for_each(|backend| assert_eq!(distinct(backend), whole(1..=refused)));
@@ -102,6 +102,6 @@ fn a_full_disk_pushes_back_and_loses_nothing() {
     wait_for("writing to work again", || sieve.http().export(&record(refused)).is_ok());
     sieve.restart();
     backend.set(Mode::Accept);
-    wait_until_delivered(&sieve);
+    sieve.wait_until_delivered();
     assert_eq!(distinct(&backend), whole(1..=refused));
 }
