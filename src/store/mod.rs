@@ -4,6 +4,8 @@ pub mod commits;
 pub mod entry;
 mod frames;
 mod journal;
+#[cfg(test)]
+mod tests;
 pub mod writer;
 
 pub use journal::{Journal, StoreError};

@@ -6,6 +6,6 @@ mod costs;
 mod grouping;
 mod model;
 mod oracle;
-mod rig;
+pub mod rig;
 mod rules;
 mod tangles;

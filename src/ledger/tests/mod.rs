@@ -1,4 +1,5 @@
 mod contract;
 mod desk;
 mod faults;
+mod format;
 mod valkey;
