@@ -1,7 +1,7 @@
 //! Settings that are valid, but do nothing or less than they seem to.
 
 use super::hidden_rules::is_impossible;
-use super::{Destination, Exporter, Selection, Settings, Signal};
+use super::{Destination, Exporter, Listener, Protocol, Selection, Settings, Signal};
 use crate::sampling::SamplingConfig;
 use crate::sampling::config::{EACH_OTHER_APP, Limits, Rates};
 use crate::sampling::rules::{Match, Rule};
@@ -130,12 +130,34 @@ impl Warnings {
         if route.records == Selection::None && route.stamp_all_spans {
             self.add(&format!("{key}.stamp_spans"), "does nothing, because this exporter gets no records");
         }
+        let mut listeners = settings.receivers.grpc.iter().chain(&settings.receivers.http);
+        if listeners.any(|listener| sends_to(&exporter.destination, listener)) {
+            self.add(
+                &key,
+                "sends to this service's own receiver, so spans would go round for ever; give it the backend's \
+                 address, and move the receiver if the two want the same port",
+            );
+        }
         if route.forward_headers && !matches!(exporter.destination, Destination::Otlp(_)) {
             self.add(&format!("{key}.forward_headers"), "does nothing, because only OTLP exporters send headers");
         } else if route.forward_headers && settings.receivers.forward_headers.is_empty() {
             self.add(&format!("{key}.forward_headers"), "does nothing until receivers.otlp.forward_headers names some");
         }
     }
+}
+
+fn sends_to(destination: &Destination, listener: &Listener) -> bool {
+    let Destination::Otlp(otlp) = destination else { return false };
+    let urls = match &otlp.protocol {
+        Protocol::Grpc { endpoint } => vec![endpoint],
+        Protocol::Http { traces, metrics, logs, .. } => [traces, metrics, logs].into_iter().flatten().collect(),
+    };
+    let is_here = |host: &str| ["localhost", "127.0.0.1", "[::1]", "0.0.0.0", "[::]"].contains(&host);
+    let Some((host, port)) = listener.endpoint.rsplit_once(':') else { return false };
+    urls.iter().any(|url| {
+        url.port().is_some_and(|its| its.as_str() == port)
+            && url.host().is_some_and(|its| its == host || is_here(its) && is_here(host))
+    })
 }
 
 fn why_unreachable(rule: &Rule, earlier: &[Rule], sampling: &SamplingConfig, is_record: &Match) -> Option<String> {

@@ -61,3 +61,19 @@ fn a_file_spoilt_by_copying_is_told_how() {
     cases.iter().for_each(|(text, cause)| assert_contains(&validate(text).with_code(2).stderr, cause));
     validate("{}").with_code(0);
 }
+
+#[test]
+fn an_exporter_that_points_at_the_service_itself_is_warned_of() {
+    let cases = [
+        ("exporters: {otlp_http: {endpoint: 'http://127.0.0.1:4318'}}", true),
+        (
+            "receivers: {otlp: {protocols: {grpc: {endpoint: ':9'}}}}\nexporters: {otlp: {endpoint: 'http://localhost:9'}}",
+            true,
+        ),
+        ("exporters: {otlp: {endpoint: 'http://phoenix:4317'}}", false),
+        ("exporters: {otlp: {endpoint: 'http://localhost:4319'}}", false),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(validate(text).with_code(0).stderr.contains("own receiver"), expected, "{text}");
+    }
+}

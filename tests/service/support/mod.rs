@@ -1,5 +1,4 @@
 //! The harness: the binary, a backend for it to export to, senders, and spans to send. Everything blocks.
-#![allow(dead_code)]
 
 mod backend;
 mod client;
