@@ -20,7 +20,7 @@ pub enum TlsError {
     #[error("{path} holds a certificate that cannot be trusted as an authority: {cause}")]
     Authority { path: PathBuf, cause: String },
     #[error("the key in {key_file} cannot be used with the certificate in {cert_file}: {cause}")]
-    Identity { cert_file: PathBuf, key_file: PathBuf, cause: rustls::Error },
+    Identity { cert_file: PathBuf, key_file: PathBuf, cause: Box<rustls::Error> },
     #[error("this system has no root certificates: install them (ca-certificates), or set tls.ca_file")]
     NoSystemRoots,
     #[error("cannot set up TLS: {0}")]
@@ -85,7 +85,7 @@ fn with_identity<Config>(
     build(chain, key).map_err(|cause| TlsError::Identity {
         cert_file: cert_file.into(),
         key_file: key_file.into(),
-        cause,
+        cause: cause.into(),
     })
 }
 

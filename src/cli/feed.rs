@@ -73,8 +73,11 @@ impl<'a> Feed<'a> {
         let (policy, place) = (self.engine.policy(), &request.place);
         let scanned = match scan::scan(&request.protobuf, &Arc::default(), &policy.keys) {
             Ok(scanned) => scanned,
-            Err(error @ ScanError::WrongSignal(_)) => return Ok(self.skip(&format!("{place}: {error}"))),
-            Err(error) => return Ok(self.fault(&format!("{place}: {error}"))),
+            Err(error) => {
+                let note = if matches!(error, ScanError::WrongSignal(_)) { Self::skip } else { Self::fault };
+                note(self, &format!("{place}: {error}"));
+                return Ok(());
+            }
         };
         if let Some(cause) = scanned.first_rejection {
             self.fault(&format!("{place}: {} of its spans were left out; of the first, {cause}", scanned.rejected));
@@ -98,9 +101,8 @@ impl<'a> Feed<'a> {
                 Ok(()) => return after_step(false),
                 Err(NotTaken::Full) if self.engine.queues().iter().any(|queue| queue.bytes() > 0) => after_step(true)?,
                 Err(_) => {
-                    return Ok(
-                        self.fault(&format!("{place}: the request does not fit in memory_limit_mib; raise that"))
-                    );
+                    self.fault(&format!("{place}: the request does not fit in memory_limit_mib; raise that"));
+                    return Ok(());
                 }
             }
         }

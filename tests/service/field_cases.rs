@@ -126,7 +126,8 @@ fn bad_text() {
 #[test]
 fn bad_id() {
     let mut rig = Rig::start(json!({}));
-    let faults: [(&str, fn(&mut Span)); 7] = [
+    type Spoil = fn(&mut Span);
+    let faults: [(&str, Spoil); 7] = [
         ("trace id", |span| span.trace_id.clear()),
         ("trace id", |span| span.trace_id.fill(0)),
         ("trace id", |span| span.trace_id.truncate(15)),
