@@ -64,7 +64,8 @@ fn the_serving_demo_has_a_paced_day_and_goes_on_until_interrupted() {
     let folder = Folder::new(json!({}));
     let [stdout, stderr] = ["stdout", "stderr"].map(|name| File::create(folder.path(name)).unwrap());
     let mut demo = Killed(folder.command().args(["demo", "--serve"]).stdout(stdout).stderr(stderr).spawn().unwrap());
-    let admin = wait_for_some("the page's address", || {
+    // Late in the day, a debug build has a lot to play first.
+    let admin = wait_within(5 * PATIENCE, "the page's address", || {
         assert!(demo.0.try_wait().unwrap().is_none(), "{}", folder.read("stderr"));
         Some(Client::new(folder.read("stdout").split_once("http://")?.1.split_once('/')?.0.parse().unwrap()))
     });

@@ -2,7 +2,7 @@
 
 import { Chart, through, timeLabel } from "./chart.js";
 import { byId, el, fill, svg } from "./dom.js";
-import { DAY, MINUTE, clock, count, counted, percent, short, shortUsd, sum, usd } from "./format.js";
+import { DAY, MINUTE, clock, count, counted, percent, short, shortCount, shortUsd, sum, usd } from "./format.js";
 import { outlook } from "./summary.js";
 
 const SHORTEST_VIEW = 5 * MINUTE;
@@ -106,7 +106,8 @@ function showRate(range, groups) {
   }
   const peak = Math.max(...busy.map((group) => group.perMinute));
   const middle = (group) => (group.begins + group.ends) / 2;
-  fill(byId("rate-legend"), key("accent", "Mean sample rate"), key("muted", `Records, up to ${short(peak)} a minute`));
+  const traffic = `Records, up to ${shortCount(Math.ceil(peak))} a minute`;
+  fill(byId("rate-legend"), key("accent", "Mean sample rate"), key("muted", traffic));
   rateChart.draw({
     ...range,
     highest: Math.max(...busy.map((group) => group.rate)) || 1,

@@ -39,7 +39,7 @@ function spendTile(status) {
     el("strong", usd(spent)),
     limit === null ? "with no budget set" : `of ${usd(limit)}`,
     limit !== null && bar([[tone, spent / limit], [`${tone}.faint`, reserved / limit]]),
-    notes(usedUp || early ? el(`span.toned.${tone}`, words) : words, `${usd(reserved)} reserved for verdicts to come`),
+    notes(usedUp || early ? el(`span.toned.${tone}`, words) : words, `${usd(reserved)} reserved`),
   );
 }
 
