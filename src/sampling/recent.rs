@@ -28,6 +28,10 @@ impl<K: Ord + Hash + Copy, V> Recent<K, V> {
         self.entries.get(key).map(|(_, value)| value)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.entries.iter().map(|(key, (_, value))| (key, value))
+    }
+
     pub fn insert(&mut self, key: K, value: V, now: Millis) {
         if let Some((touched, _)) = self.entries.insert(key, (now, value)) {
             self.by_age.remove(&(touched, key));

@@ -41,8 +41,9 @@ pub(crate) struct Estimate {
     pub high: f64,
 }
 
-/// How many standard errors make a 95% interval, from weights that are worth this many equal clusters.
+/// How many standard errors make a 95% interval, when the variance rests on this many clusters.
 fn standard_errors(clusters: f64) -> f64 {
+    // With no cluster left in memory this is NaN, which `max` also lifts to 1.
     let freedom = (clusters - 1.0).max(1.0);
     // The first terms of the series for Student's t.
     let t = Z_95 + 2.37 / freedom + 2.82 / (freedom * freedom);
@@ -76,10 +77,18 @@ impl Scores {
     }
 
     pub fn estimates(&self) -> Vec<Estimate> {
+        // A few heavy clusters, such as a surge hour's, can decide the variance however many light ones there are.
+        let mut moments = vec![(0.0, 0.0); self.series.len()];
+        for ((number, _), (_, b)) in self.clusters.iter() {
+            let (second, fourth) = &mut moments[*number as usize];
+            *second += b * b;
+            *fourth += b.powi(4);
+        }
         let estimate = |((app, metric), series): (&(Name, Name), &Series)| {
             let mean = series.a / series.b;
             let squares = (series.aa - 2.0 * mean * series.ab + mean * mean * series.bb).max(0.0);
-            let margin = standard_errors(series.b * series.b / series.bb) * squares.sqrt() / series.b;
+            let (second, fourth) = moments[series.number as usize];
+            let margin = standard_errors(second * second / fourth) * squares.sqrt() / series.b;
             let (app, metric) = (app.clone(), metric.clone());
             Estimate { app, metric, count: series.count, mean, low: mean - margin, high: mean + margin }
         };

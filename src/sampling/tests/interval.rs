@@ -35,7 +35,7 @@ fn the_interval_covers_the_truth_on_nine_in_ten_of_400_days_of_conversations() {
     assert_within(covered(400, 40_000, true), 0.9, 0.99);
 }
 
-/// A known limit: with about five chosen conversations an hour, the surge hour is often missed altogether.
+/// A known limit: the surge hour, a third of the traffic, often has no ordinary conversation chosen at all.
 #[test]
 #[ignore = "slow: 4 million decisions"]
 fn the_interval_is_too_narrow_when_few_conversations_are_chosen() {
