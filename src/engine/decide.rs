@@ -46,6 +46,7 @@ impl Engine {
                 if !self.step(clock(), |step| step.close_due(place)) {
                     break;
                 }
+                tokio::task::yield_now().await;
             }
         }
     }

@@ -16,6 +16,7 @@ mod remembered;
 mod shard;
 pub mod spans;
 mod table;
+pub mod tops;
 
 pub use closing::{Claim, Closed, Settlement};
 pub use evaluation::read_reports;

@@ -5,8 +5,9 @@ use smallvec::SmallVec;
 
 use super::fate::{Fate, Memo, Outcome};
 use super::key::Key;
-use super::open::{Basis, Head, Open, Rank};
+use super::open::{Basis, Head, Open};
 use super::spans::Mark;
+use super::tops::Rank;
 use crate::name::Name;
 use crate::otlp::scan::TraceId;
 use crate::sampling::account::RecordId;

@@ -10,10 +10,11 @@ use super::key::Key;
 use super::policy::Policy;
 use super::spans::{IdSet, Spans};
 use super::table::Keyed;
+use super::tops::{Rank, Standing, Top, Tops};
 use crate::name::{Name, Names};
 use crate::otlp::attributes::{AnyValue, SpanType};
 use crate::otlp::origin::Origin;
-use crate::otlp::scan::{NO_PARENT, Span, SpanId, TraceId};
+use crate::otlp::scan::{NO_PARENT, Span, TraceId};
 use crate::sampling::draw::{CONVERSATION_SALT, draw};
 use crate::sampling::report::Report;
 use crate::sampling::rules::Facts;
@@ -21,8 +22,6 @@ use crate::time::{self, Millis, SECOND};
 
 /// The struct, its slot, and its share of the index and of the deadlines.
 const RECORD_BYTES: usize = 300;
-/// Subtrees whose parents are absent. Past this many, the shortest is forgotten.
-const MAX_TOPS: usize = 32;
 const MAX_TRACES: usize = 255;
 /// In a fleet, time for the facts of other replicas to arrive: two rounds of the ledger, twice over.
 const FACTS_IN_TRANSIT: Millis = 400;
@@ -54,7 +53,7 @@ pub struct Head {
     pub app: Option<Name>,
     pub app_since: u64,
     /// The root alone once it has come; until then, candidates to stand in for it.
-    pub tops: SmallVec<[Top; 1]>,
+    pub tops: Tops,
     pub stated: Option<Box<Stated>>,
     pub rare: Option<Box<Rare>>,
     #[serde(skip)]
@@ -75,31 +74,6 @@ pub enum Basis {
     Conversation,
     /// A decision that a caller has already been given.
     Answered,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Standing {
-    Orphan,
-    RemoteParent,
-    Root,
-}
-
-/// Orders the tops that different replicas hold: the greatest decides.
-pub type Rank = (Standing, u64, SpanId);
-
-/// The root, or the longest child of one absent parent.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Top {
-    pub id: SpanId,
-    pub parent: SpanId,
-    pub end: u64,
-    pub duration: u64,
-    pub origin: Origin,
-    pub app: Option<Name>,
-    pub standing: Standing,
-    pub has_siblings: bool,
-    /// Its place in [`Stated::traces`].
-    pub trace: u8,
 }
 
 /// For a record whose spans state its id.
@@ -161,7 +135,7 @@ impl Head {
             longest: 0,
             app: None,
             app_since: u64::MAX,
-            tops: SmallVec::new(),
+            tops: Tops::default(),
             stated: None,
             rare: None,
             generation: policy.generation,
@@ -276,7 +250,7 @@ impl Open {
         let rare = |rare: &Rare| 2 * size_of::<Rare>() + rare.reports.capacity() * 2 * size_of::<Report>();
         RECORD_BYTES
             + self.spans.bytes()
-            + if head.tops.spilled() { head.tops.capacity() * size_of::<Top>() } else { 0 }
+            + head.tops.heap_bytes()
             + head.app().map_or(0, |app| app.len())
             + head.stated.as_deref().map_or(0, stated)
             + head.rare.as_deref().map_or(0, rare)
@@ -312,13 +286,9 @@ impl Open {
             if head.tops[place].duration >= span.duration() {
                 return;
             }
-            head.tops.swap_remove(place);
+            head.tops.retain(|top| top.parent != span.parent);
         } else if !root && self.spans.has(span.parent) {
             return;
-        }
-        if head.tops.len() == MAX_TOPS {
-            head.tops.sort_unstable_by_key(|top| std::cmp::Reverse(top.duration));
-            head.tops.pop();
         }
         head.tops.push(Top {
             id: span.id,
@@ -335,9 +305,6 @@ impl Open {
             has_siblings: sibling.is_some(),
             trace,
         });
-        if root {
-            head.tops.shrink_to_fit();
-        }
         if let (Some(stated), Some(says)) = (&mut head.stated, &span.attributes.stated)
             && (root || stated.app_id.is_none())
         {
@@ -366,5 +333,14 @@ impl Open {
             tokens: if policy.keys.counts_tokens { self.spans.tokens() } else { 0 },
             passed_tests: head.rare.as_ref().map_or(&[], |rare| &rare.passed_tests),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// The allocator's next size is 224.
+    #[test]
+    fn an_open_record_fits_in_192_bytes() {
+        assert!(size_of::<super::Open>() <= 192);
     }
 }

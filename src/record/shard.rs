@@ -221,7 +221,7 @@ impl Shard {
             ShardEntry::Open { head, spans } => {
                 let mut head = head.into_owned();
                 head.app = head.app.map(|app| self.names.get(&app));
-                for top in &mut head.tops {
+                for top in head.tops.iter_mut() {
                     top.app = top.app.take().map(|app| self.names.get(&app));
                 }
                 let earlier = self.open.find(head.key).map(|place| self.open.remove(place).spans);

@@ -28,8 +28,8 @@ use crate::store::StoreError;
 use crate::store::writer::{Writer, Writing};
 use crate::time;
 
-/// How late a record may close.
-const TICK: Duration = Duration::from_millis(25);
+/// How late a record may close. Closing and sending many at once is cheaper.
+const TICK: Duration = Duration::from_millis(100);
 const UPKEEP: Duration = Duration::from_millis(200);
 const ADMIN_CONNECTIONS_ROOM: usize = 12 * MIB;
 
