@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use super::Engine;
+use super::unshared::Unshared;
 use crate::memory::Shares;
 use crate::name::Name;
 use crate::record::fate::Memo;
@@ -34,6 +35,7 @@ pub struct Fleet {
     current: AtomicBool,
     unbudgeted_elsewhere: AtomicU64,
     outbox: Mutex<Outbox>,
+    pub(super) unshared: Mutex<Unshared>,
 }
 
 #[derive(Default)]
@@ -67,8 +69,9 @@ pub struct Standing {
 
 impl Fleet {
     pub(super) fn new(replica: u64, shares: Shares) -> Self {
-        let (urgent, up, current, unbudgeted_elsewhere, outbox) = Default::default();
-        Self { replica, urgent, capacity: shares.usable / 20 / ENTRY_BYTES, up, current, unbudgeted_elsewhere, outbox }
+        let (urgent, up, current, unbudgeted_elsewhere, outbox, unshared) = Default::default();
+        let capacity = shares.usable / 20 / ENTRY_BYTES;
+        Self { replica, urgent, capacity, up, current, unbudgeted_elsewhere, outbox, unshared }
     }
 
     pub fn is_up(&self) -> bool {
@@ -131,10 +134,16 @@ impl Fleet {
         outbox.notes.extend(notes);
         if outbox.notes.len() > self.capacity {
             outbox.overflowed = true;
-            // Reports alone cannot be told again.
-            outbox.notes.retain(|note| matches!(note, Note::Report(_)));
-            outbox.notes.truncate(self.capacity / 2);
+            outbox.notes.clear();
         }
+    }
+
+    /// Returns the note that tells of it.
+    pub(super) fn share(&self, report: &Report, now: Millis) -> Note {
+        let mut unshared = self.unshared.lock();
+        unshared.add(report.clone(), now);
+        unshared.keep_latest(self.capacity);
+        Note::Report(report.clone())
     }
 
     /// Puts notes that could not be told ahead of those made since.
@@ -256,6 +265,12 @@ impl Engine {
     pub fn retell(&self, span: Millis) -> Vec<Note> {
         let (policy, since, mut notes) = (self.policy(), self.clock.lock().now().saturating_sub(span), Vec::new());
         self.cells.iter().for_each(|cell| cell.state.lock().0.retell(&policy, since, &mut notes));
+        notes.extend(self.fleet.unshared.lock().iter().cloned().map(Note::Report));
         notes
+    }
+
+    /// The other replicas have heard the reports that came more than `age` milliseconds ago.
+    pub fn forget_shared_reports(&self, age: Millis, wall: Millis) {
+        self.step(wall, |step| self.fleet.unshared.lock().forget_before(step.now.saturating_sub(age)));
     }
 }

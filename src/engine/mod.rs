@@ -13,6 +13,7 @@ pub mod status;
 mod step;
 #[cfg(test)]
 pub mod tests;
+mod unshared;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -40,6 +40,8 @@ impl Engine {
                 let items = queued.entry(exporter.into()).or_default();
                 ids.iter().for_each(|id| drop(items.remove(id)));
             }
+            Entry::Unshared(report) => self.fleet.unshared.get_mut().add(report.into_owned(), wall),
+            Entry::Shared { count } => self.fleet.unshared.get_mut().forget_oldest(count),
         })?;
         for (exporter, items) in queued.into_iter().filter(|(_, items)| !items.is_empty()) {
             self.restore_queue(exporter, items);
@@ -52,7 +54,18 @@ impl Engine {
         }
         self.gate.get_mut().changes = Some(Vec::new());
         self.pause().take_changes(&mut Vec::new());
+        self.refile_reports(wall);
         Ok(journal)
+    }
+
+    /// Some were still waiting for word of their record.
+    fn refile_reports(&self, wall: Millis) {
+        let mut reports = Vec::from_iter(self.fleet.unshared.lock().iter().cloned());
+        reports.retain(|report| !self.gate.lock().book.has_seen(report));
+        self.step(wall, |step| reports.into_iter().for_each(|report| step.file(report, true, true)));
+        if !self.policy().in_fleet() {
+            self.fleet.unshared.lock().keep_latest(0);
+        }
     }
 
     fn restore_queue(&mut self, exporter: String, items: BTreeMap<u64, Item>) {
@@ -86,7 +99,8 @@ impl Paused<'_> {
             book.add(|| Entry::Change { wall, change });
         }
         let shards = engine.cells.iter().map(|cell| std::mem::replace(&mut cell.state.lock().1, fresh()));
-        let logs = shards.chain(engine.queues.iter().map(|queue| queue.swap_log(fresh()))).chain([book]);
+        let reports = std::mem::replace(&mut engine.fleet.unshared.lock().log, fresh());
+        let logs = shards.chain(engine.queues.iter().map(|queue| queue.swap_log(fresh()))).chain([book, reports]);
         sections.extend(logs.flat_map(Log::into_sections));
         engine.commits.begin()
     }
@@ -95,6 +109,7 @@ impl Paused<'_> {
         let engine = self.engine;
         write(Entry::Replica(engine.fleet.replica))?;
         write(Entry::Book(Cow::Borrowed(&engine.gate.lock().book)))?;
+        engine.fleet.unshared.lock().iter().try_for_each(|report| write(Entry::Unshared(Cow::Borrowed(report))))?;
         engine.cells.iter().try_for_each(|cell| cell.state.lock().0.snapshot(&mut write))?;
         engine.queues.iter().try_for_each(|queue| queue.snapshot(&mut write))
     }

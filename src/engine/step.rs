@@ -7,7 +7,6 @@ use parking_lot::{MutexGuard, RwLockReadGuard};
 
 use super::{Count, Engine};
 use crate::logging::warn_seldom;
-use crate::record::note::Note;
 use crate::record::{Filed, Key, Output, Policy, Shard};
 use crate::sampling::account::RecordId;
 use crate::sampling::gate::Gate;
@@ -88,7 +87,7 @@ impl Step<'_> {
         }
         for report in std::mem::take(&mut self.out.reports).into_iter().filter(|_| engine.offline.is_none()) {
             if self.policy.in_fleet() {
-                self.out.notes.push(Note::Report(report.clone()));
+                self.out.notes.push(engine.fleet.share(&report, now));
             }
             self.file(report, true, true);
         }

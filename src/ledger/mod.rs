@@ -9,7 +9,6 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,7 +33,6 @@ const CLAIMS_A_ROUND: usize = 2000;
 const CATCHING_UP: Duration = Duration::from_secs(1);
 /// Reports are kept this long after they were told, in case a wipe comes before the others have read them.
 const REPORTS_KEPT_FOR: Duration = Duration::from_secs(5);
-const REPORTS_KEPT: usize = 5000;
 
 pub struct Ledger {
     settings: config::Ledger,
@@ -47,7 +45,6 @@ pub struct Ledger {
     /// When notes last reached the stream with none missed.
     last_told: Instant,
     must_retell: bool,
-    told_reports: VecDeque<(Instant, Note)>,
 }
 
 impl Ledger {
@@ -64,7 +61,6 @@ impl Ledger {
             in_touch: None,
             last_told: Instant::now(),
             must_retell: true,
-            told_reports: VecDeque::new(),
         })
     }
 
@@ -129,26 +125,21 @@ impl Ledger {
         if self.books.restoring {
             (self.in_touch, self.must_retell) = (None, true);
             self.stream.rewind();
-            notes.extend(self.told_reports.drain(..).map(|(_, report)| report));
         } else {
             for notes in [&retold, &*notes] {
                 self.stream.tell(&mut connection, notes, self.books.server_time).await?;
             }
-            self.keep_reports(notes.drain(..));
+            notes.clear();
             (self.last_told, self.must_retell) = (Instant::now(), false);
             has_heard_all = self.stream.listen(&mut connection, |notes| engine.hear(notes, time::now())).await?;
         }
-        let has_caught_up = self.in_touch.get_or_insert_with(Instant::now).elapsed() >= CATCHING_UP;
-        engine.fleet.set_contact(true, has_caught_up && has_heard_all);
+        let in_touch_for = self.in_touch.get_or_insert_with(Instant::now).elapsed();
+        engine.fleet.set_contact(true, in_touch_for >= CATCHING_UP && has_heard_all);
+        if in_touch_for >= REPORTS_KEPT_FOR {
+            engine.forget_shared_reports(time::millis(REPORTS_KEPT_FOR), time::now());
+        }
         self.connection = Some(connection);
         Ok(!has_heard_all || settled > 0 && engine.fleet.has_claims())
-    }
-
-    fn keep_reports(&mut self, told: impl Iterator<Item = Note>) {
-        let (now, kept) = (Instant::now(), &mut self.told_reports);
-        kept.extend(told.filter(|note| matches!(note, Note::Report(_))).map(|report| (now, report)));
-        let stale = kept.partition_point(|(at, _)| now - *at > REPORTS_KEPT_FOR);
-        kept.drain(..stale.max(kept.len().saturating_sub(REPORTS_KEPT)));
     }
 
     async fn settle_claims(

@@ -12,6 +12,7 @@ use crate::record::spans::Delta;
 use crate::record::{Key, context, open};
 use crate::sampling::account::RecordId;
 use crate::sampling::book::{Book, Change};
+use crate::sampling::report::Report;
 use crate::time::Millis;
 
 #[derive(Serialize, Deserialize)]
@@ -32,6 +33,12 @@ pub enum Entry<'a> {
     Finished {
         exporter: Cow<'a, str>,
         ids: Vec<u64>,
+    },
+    /// A report that other replicas may not have heard.
+    Unshared(Cow<'a, Report>),
+    /// They have now heard this many of the oldest.
+    Shared {
+        count: usize,
     },
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
+use super::unlocked;
 use crate::memory::Meter;
 use crate::store::entry::{Entry, Log};
 use crate::store::{Journal, StoreError};
@@ -32,16 +33,11 @@ fn open(directory: &Path, bytes: &[u8]) -> Option<usize> {
     fs::write(directory.join("journal"), bytes).unwrap();
     fs::write(directory.join("journal.torn"), "").unwrap();
     let mut count = 0;
-    let opened = loop {
-        let opened = Journal::open(directory, |entry| {
-            assert!(matches!(entry, Entry::Replica(number) if number == count as u64));
-            count += 1;
-        });
-        // A process that another test is starting holds a copy of the last lock for a moment.
-        if !matches!(opened, Err(StoreError::InUse(_))) {
-            break opened;
-        }
+    let mut take = |entry: Entry<'_>| {
+        assert!(matches!(entry, Entry::Replica(number) if number == count as u64));
+        count += 1;
     };
+    let opened = unlocked(|| Journal::open(directory, &mut take));
     let [kept, aside] = ["journal", "journal.torn"].map(|name| fs::read(directory.join(name)).unwrap());
     assert_eq!([&kept[..], &aside].concat(), bytes);
     match opened {

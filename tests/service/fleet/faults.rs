@@ -95,3 +95,20 @@ fn an_outage_shorter_than_patience_costs_nothing() {
     fleet.valkey.start_again();
     assert_eq!(tally(&fleet.outcome(false)), [("evaluated", 30), ("over_budget", 10)]);
 }
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn a_cost_that_could_not_be_shared_yet_survives_a_kill_and_a_stop() {
+    let mut fleet = Fleet::start(merged(thirty_records(), json!({"storage": {"directory": "data"}})));
+    fleet.replicas[0].decide("shop", "judged");
+    wait_for("word of the decision", || fleet.replicas[1].explain("judged")["state"] == "decided");
+    fleet.valkey.stop();
+    fleet.replicas[1].report_cost(json!({"usd": 5, "record_id": "judged"}));
+    fleet.replicas[1].report_cost(json!({"usd": 7, "record_id": "unknown"}));
+    fleet.replicas[1].restart();
+    fleet.replicas[1].stop();
+    fleet.replicas[1].restart();
+    fleet.valkey.start_again();
+    fleet.wait_for_figure("/budget/spent_usd", 5.0);
+    fleet.wait_for_figure("/budget/unbudgeted_usd", 7.0);
+}
