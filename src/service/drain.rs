@@ -42,7 +42,12 @@ impl Service {
         }
         // What storage holds is safe, so a failing backend is not waited for.
         let is_done = |queue: &Queue| queue.bytes() == 0 || is_stored && queue.tally(|tally| tally.fault.is_some());
-        until(after(if is_stored { 0.25 } else { 1.0 }), || engine.queues().iter().all(is_done)).await;
+        let all_done = || {
+            // Within a step, a record is no longer open and not yet queued.
+            let _between_steps = engine.pause();
+            engine.queues().iter().all(is_done)
+        };
+        until(after(if is_stored { 0.25 } else { 1.0 }), all_done).await;
         until(after(1.0), || !engine.fleet.has_parked_reports()).await;
         self.tasks.shutdown().await;
         if let Some((mut rounds, running)) = self.rounds.take() {
@@ -85,6 +90,8 @@ impl Service {
             closes(false)
         })
         .await;
+        // A step under way may not yet have told a context that its record is decided.
+        drop(engine.pause());
         engine.end_idle_contexts(time::now());
     }
 }

@@ -8,4 +8,5 @@ mod model;
 mod oracle;
 pub mod rig;
 mod rules;
+mod stopping;
 mod tangles;
