@@ -156,6 +156,7 @@ fn spans_and_callers_share_one_decision_whichever_comes_first() {
     rig.change(json!({"sampling": {"throttle": 3}}));
     rig.send([record_root(1, "shop", "asked"), record_root(3, "shop", "refused"), record_root(4, "shop", "sent")]);
     rig.settle();
+    rig.wait_for_decisions(4);
     assert_eq!((reason(&rig, "sent"), rig.decided()), (json!("evaluated"), 4));
     rig.stop();
     assert_eq!(rig.evaluator.numbers(), [(1, 1), (2, 1), (4, 1)]);
