@@ -22,8 +22,9 @@ def collector(folder, settings):
     """Runs a Collector, drains it afterwards, and expects no complaint about data."""
     # Several run at once, and each would serve its own metrics on one port.
     settings["service"]["telemetry"] = {"metrics": {"level": "none"}}
-    command = [os.environ["OTELCOL"], "--config", f"yaml:{yaml.safe_dump(settings)}"]
-    with Process(folder, command) as process:
+    config = folder.with_suffix(".yaml")
+    config.write_text(yaml.safe_dump(settings))
+    with Process(folder, [os.environ["OTELCOL"], "--config", config]) as process:
         process.wait_until("it was ready", lambda: "is ready" in process.stderr)
         started = len(process.stderr)
         yield
