@@ -52,6 +52,11 @@ impl Shares {
         self.capacity / 16
     }
 
+    /// Each worker thread keeps about 2 MiB of partly used pages, which nothing counts.
+    pub fn threads(&self) -> usize {
+        (self.limit / (32 * MIB)).max(2)
+    }
+
     /// Every batch in flight is also held encoded, and perhaps compressed.
     pub fn batch(&self) -> usize {
         self.usable / 64

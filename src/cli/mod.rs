@@ -74,12 +74,7 @@ enum Failure {
 
 pub fn main() -> ExitCode {
     let arguments = CommandLine::parse();
-    let result = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
-        let result = runtime.block_on(execute(arguments.command.unwrap_or(Command::Run(arguments.run))));
-        runtime.shutdown_background();
-        result
-    });
-    match result {
+    match execute(arguments.command.unwrap_or(Command::Run(arguments.run))) {
         Ok(()) => ExitCode::SUCCESS,
         // The reader, such as `head`, has all it wants.
         Err(Failure::Io(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
@@ -90,16 +85,28 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn execute(command: Command) -> Result<(), Failure> {
+fn execute(command: Command) -> Result<(), Failure> {
     match command {
-        Command::Run(arguments) => run::run(arguments).await,
+        Command::Run(arguments) => run::run(arguments),
         Command::Validate { config } => validate(&config),
-        Command::Demo(arguments) => demo::run(arguments).await,
+        Command::Demo(arguments) => block_on(usize::MAX, demo::run(arguments)),
         Command::Replay(arguments) => replay::run(&arguments),
-        Command::Backfill(arguments) => backfill::run(arguments).await,
-        Command::Status(arguments) => status::run(arguments).await,
-        Command::Explain(arguments) => explain::run(arguments).await,
+        Command::Backfill(arguments) => block_on(usize::MAX, backfill::run(arguments)),
+        Command::Status(arguments) => block_on(usize::MAX, status::run(arguments)),
+        Command::Explain(arguments) => block_on(usize::MAX, explain::run(arguments)),
     }
+}
+
+/// Runs on a thread for each core, up to `most_threads`, unless Tokio's own variable gives the number.
+fn block_on(most_threads: usize, work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        builder.worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(most_threads));
+    }
+    let runtime = builder.enable_all().build()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
 }
 
 fn validate(path: &Path) -> Result<(), Failure> {

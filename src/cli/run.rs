@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::Failure;
-use crate::config::{self, Loaded, Receivers};
+use super::{Failure, block_on};
+use crate::config::{self, Loaded, Receivers, Settings};
 use crate::logging::{self, LogFormat};
+use crate::memory::Shares;
 use crate::service::{Service, Watch};
 
 const SIGXFSZ: i32 = 25;
@@ -28,15 +29,19 @@ pub struct Arguments {
     drain_timeout: Duration,
 }
 
-pub async fn run(arguments: Arguments) -> Result<(), Failure> {
+pub fn run(arguments: Arguments) -> Result<(), Failure> {
     logging::start(arguments.log_format, arguments.log_level);
+    let watch = arguments.config.as_deref().map(Watch::new);
+    let Loaded { settings, warnings } = config::load(arguments.config.as_deref())?;
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    block_on(Shares::of(&settings).threads(), serve(settings, watch, arguments.drain_timeout))
+}
+
+async fn serve(settings: Settings, mut watch: Option<Watch>, drain_timeout: Duration) -> Result<(), Failure> {
     let [mut terminate, mut interrupt, mut hang_up] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
     // Unhandled, it would end the process where a file passes `ulimit -f`; now that write fails as on a full disk.
     let _file_too_large = signal(SignalKind::from_raw(SIGXFSZ))?;
-    let mut watch = arguments.config.as_deref().map(Watch::new);
-    let Loaded { settings, warnings } = config::load(arguments.config.as_deref())?;
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let receivers = settings.receivers.clone();
     let mut service = Service::start(settings).await?;
     announce(&service, &receivers);
@@ -59,7 +64,7 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     tracing::info!("stopping; press Ctrl-C to stop at once");
     tokio::select! {
-        () = service.drain(arguments.drain_timeout) => tracing::info!("stopped"),
+        () = service.drain(drain_timeout) => tracing::info!("stopped"),
         _ = interrupt.recv() => return Err(Failure::Incomplete("stopped before everything was delivered".into())),
     }
     Ok(())
