@@ -61,6 +61,11 @@ impl Writer {
         Writing { engine, stopping, thread }
     }
 
+    #[cfg(test)]
+    pub fn into_journal(self) -> Journal {
+        self.journal
+    }
+
     fn is_checkpoint_due(&self) -> bool {
         let Journal { length, checkpoint_length, .. } = self.journal;
         let held = self.engine.held() as u64;

@@ -1,4 +1,5 @@
 mod damage;
+mod formats;
 
 use super::{Journal, StoreError};
 

@@ -93,3 +93,17 @@ fn only_the_owner_can_read_the_files() {
     sieve.restart();
     assert_eq!([mode(&sieve, JOURNAL), mode(&sieve, "data/journal.torn")], [0o600; 2]);
 }
+
+/// `src/store/tests/formats.rs` wrote it, and checks the rest of what it holds.
+#[test]
+fn a_directory_of_the_first_format_is_served_from() {
+    let judge = Backend::start();
+    let exporters = json!({"otlp_http/judge": judge.exporter(json!({"signals": ["traces", "metrics"]}))});
+    let folder =
+        Folder::new(json!({"storage": {"directory": "data"}, "exporters": exporters, "records": {"idle": "50ms"}}));
+    folder.write(JOURNAL, include_bytes!("../../data/storage-v1/journal"));
+    Sieve::start_in(folder, &[]).wait_until_delivered();
+    let spans = [(2, 1), (2, 2), (4, 2), (5, 3), (5, 4)];
+    assert_eq!(judge.numbers(), [100, 200].map(|first| spans.map(|(trace, id)| (first + trace, id))).concat());
+    assert_eq!(judge.received().iter().filter(|request| request.path == "/v1/metrics").count(), 2);
+}
