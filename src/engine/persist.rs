@@ -108,7 +108,7 @@ impl Paused<'_> {
     pub fn snapshot<E>(&self, mut write: impl FnMut(Entry<'_>) -> Result<(), E>) -> Result<(), E> {
         let engine = self.engine;
         write(Entry::Replica(engine.fleet.replica))?;
-        write(Entry::Book(Cow::Borrowed(&engine.gate.lock().book)))?;
+        write(Entry::Book(Box::new(Cow::Borrowed(&engine.gate.lock().book))))?;
         engine.fleet.unshared.lock().iter().try_for_each(|report| write(Entry::Unshared(Cow::Borrowed(report))))?;
         engine.cells.iter().try_for_each(|cell| cell.state.lock().0.snapshot(&mut write))?;
         engine.queues.iter().try_for_each(|queue| queue.snapshot(&mut write))

@@ -20,7 +20,7 @@ pub enum Entry<'a> {
     /// This process's name in a fleet.
     Replica(u64),
     Shard(ShardEntry<'a>),
-    Book(Cow<'a, Book>),
+    Book(Box<Cow<'a, Book>>),
     Change {
         wall: Millis,
         change: Change,
