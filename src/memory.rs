@@ -66,13 +66,16 @@ impl Shares {
 /// The allocator keeps freed pages for a while, which is faster, and is counted nowhere. When memory is short
 /// it must give them back at once.
 pub struct IdlePages {
-    usual_delay: std::ffi::c_long,
     is_short: bool,
 }
 
 impl IdlePages {
+    /// Longer than a record usually stays open, so that the next record finds its pages still there.
+    const KEPT_MS: std::ffi::c_long = 10_000;
+
     pub fn new() -> Self {
-        Self { usual_delay: mimalloc::option_get(mi_option_purge_delay), is_short: false }
+        mimalloc::option_set(mi_option_purge_delay, Self::KEPT_MS);
+        Self { is_short: false }
     }
 
     pub fn follow(&mut self, used: usize, shares: &Shares) {
@@ -81,7 +84,7 @@ impl IdlePages {
         if is_short != self.is_short {
             self.is_short = is_short;
             mimalloc::collect(is_short);
-            mimalloc::option_set(mi_option_purge_delay, if is_short { 0 } else { self.usual_delay });
+            mimalloc::option_set(mi_option_purge_delay, if is_short { 0 } else { Self::KEPT_MS });
         }
     }
 }
