@@ -94,7 +94,9 @@ impl Shard {
             drop_hopeless_payload(open, saved, policy);
 
             let routes = &policy.routes;
-            let holds_every_span = routes.holds_all || routes.holds_chosen && open.head.may_be_chosen();
+            let may_leave = open.head.may_be_chosen()
+                || open.head.may_be_context(policy) && spans.iter().all(|span| !span.attributes.llm);
+            let holds_every_span = routes.holds_all || routes.holds_chosen && may_leave;
             let (first_new, mut passing) = (open.spans.marks().len(), Vec::new());
             open.spans.reserve(spans.len());
             for span in spans {
@@ -187,7 +189,8 @@ fn reopens(memo: &Memo, spans: &[&Span<'_>]) -> bool {
 }
 
 fn drop_hopeless_payload(open: &mut Open, saved: &mut Saved, policy: &Policy) {
-    if open.spans.held().is_empty() || policy.routes.holds_all || open.head.may_be_chosen() {
+    let may_leave = open.head.may_be_chosen() || open.head.may_be_context(policy);
+    if open.spans.held().is_empty() || policy.routes.holds_all || may_leave {
         return;
     }
     if !open.spans.take_held_if(|held| held.passed || !policy.routes.has_eager).is_empty() {
@@ -196,6 +199,11 @@ fn drop_hopeless_payload(open: &mut Open, saved: &mut Saved, policy: &Policy) {
 }
 
 impl Head {
+    /// In a fleet, a trace with no LLM span may surround a record that another replica has yet to tell of.
+    fn may_be_context(&self, policy: &Policy) -> bool {
+        policy.in_fleet() && self.stated.is_none() && !self.llm
+    }
+
     pub(super) fn answer_with(&mut self, memo: &Memo) {
         (self.draw, self.basis) = (memo.draw, Basis::Answered);
         self.ceiling = if memo.fate.is_chosen() { 1.0 } else { 0.0 };

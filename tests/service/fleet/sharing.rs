@@ -22,9 +22,9 @@ fn one_throttle() {
 
 #[test]
 #[ignore = "needs valkey-server"]
-fn one_hash() {
-    let mut fleet = Fleet::start(json!({"sampling": {"sample_rate": 0.4}}));
-    fleet.run(1..121);
+fn one_hash_for_spans_that_all_come_at_once() {
+    let mut fleet = Fleet::start(json!({"sampling": {"sample_rate": 0.4}, "records": {"settle": "3s"}}));
+    fleet.scatter(whole(1..121).map(|(trace, id)| record_span(trace, id)));
     for (trace, reason) in fleet.outcome(false) {
         let h = hash(if trace.is_multiple_of(2) { "shop" } else { "" }, &record_id(trace));
         assert_eq!(reason, if h < 0.4 { "evaluated" } else { "not_sampled" }, "trace {trace}");
