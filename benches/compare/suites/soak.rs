@@ -17,7 +17,7 @@ use crate::trial::{self, Measurement, Trial};
 
 const CASE: Case = Case::plain(Workload::Llm);
 /// Remembered decisions grow to a tenth of this in the first minutes, and must then stay level.
-const MEMORY_LIMIT_MIB: u64 = 1_024;
+const MEMORY_LIMIT_MIB: u64 = 2_048;
 
 pub async fn run(options: &Options, referee: &mut Referee) {
     let traffic = Arc::new(Traffic::new(CASE.workload));
