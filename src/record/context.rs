@@ -25,11 +25,18 @@ use crate::time::{self, Millis};
 const CONTEXT_BYTES: usize = 200;
 /// A trace may have any number of records open. Past this many, its context waits only for the latest.
 const MAX_AWAITED: usize = 64;
+const MAX_SERVED: usize = 64;
 
 pub struct Context {
     pub head: Head,
     pub spans: Spans,
+    /// Its records should have closed by now, and it is in its last wait for them.
+    overdue: bool,
+    /// The fates that its spans have gone out with. The memos of these may be forgotten first.
+    pub(super) served: Fates,
 }
+
+type Fates = SmallVec<[Arc<Fate>; 1]>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Head {
@@ -48,8 +55,13 @@ impl Keyed for Context {
 }
 
 impl Context {
+    pub fn new(head: Head, spans: Spans) -> Self {
+        Self { head, spans, overdue: false, served: Fates::new() }
+    }
+
     pub fn bytes(&self) -> usize {
-        CONTEXT_BYTES + self.spans.bytes() + self.head.awaited.capacity() * size_of::<RecordId>()
+        let awaited = self.head.awaited.capacity() * size_of::<RecordId>();
+        CONTEXT_BYTES + self.spans.bytes() + awaited + self.served.len() * size_of::<Fate>()
     }
 
     /// Spans are held after the last decision too, since a later record of the trace may be chosen.
@@ -58,7 +70,7 @@ impl Context {
         let max_age = time::millis(records.max_age);
         if !head.awaited.is_empty() {
             // Its records' decisions come first; this only bounds the wait for one that never does.
-            head.touched + max_age + 2 * (policy.patience.unwrap_or(0) + DEFERENCE)
+            head.touched + max_age
         } else if self.spans.bytes() >= records.max_size {
             head.touched
         } else {
@@ -75,12 +87,15 @@ impl Context {
 }
 
 impl Shard {
-    pub(super) fn context_fates(&self, key: Key) -> Vec<Arc<Fate>> {
-        let memos = self.remembered.find(key.id).filter(|memo| memo.key == key);
-        memos
-            .filter(|memo| matches!(memo.fate.outcome, Outcome::Context { .. }))
-            .map(|memo| memo.fate.clone())
-            .collect()
+    pub(super) fn context_fates(&self, key: Key) -> Fates {
+        let mut fates = self.contexts.find(key).map_or_else(Fates::new, |place| self.contexts[place].served.clone());
+        for memo in self.remembered.find(key.id).filter(|memo| memo.key == key) {
+            let is_new = matches!(memo.fate.outcome, Outcome::Context { .. }) && !fates.contains(&memo.fate);
+            if is_new && fates.len() < MAX_SERVED {
+                fates.push(memo.fate.clone());
+            }
+        }
+        fates
     }
 
     fn edit_context(
@@ -93,13 +108,14 @@ impl Shard {
     ) {
         let place = self.contexts.find(key).unwrap_or_else(|| {
             let head = Head { key, opened: now, touched: now, awaited: SmallVec::new(), has_root: false };
-            let context = Context { head, spans: Spans::default() };
+            let context = Context::new(head, Spans::default());
             self.open_bytes += context.bytes();
             self.contexts.insert(context, 0)
         });
+        let served = self.context_fates(key);
         let context = &mut self.contexts[place];
         let (before, saved): (usize, Saved) = (context.bytes(), context.spans.saved());
-        context.head.touched = now;
+        (context.head.touched, context.overdue, context.served) = (now, false, served);
         edit(context, out);
         self.open_bytes = self.open_bytes + context.bytes() - before;
         if context.head.awaited.is_empty() && context.spans.marks().is_empty() {
@@ -177,11 +193,12 @@ impl Shard {
 
     /// Returns the records that it was still waiting for.
     pub(super) fn end_context(&mut self, place: Place, policy: &Policy, out: &mut Output) -> SmallVec<[RecordId; 1]> {
+        let is_undecided = self.context_fates(self.contexts[place].head.key).is_empty();
         let context = self.contexts.remove(place);
         self.open_bytes -= context.bytes();
         out.log.add(|| ShardEntry::ContextEnded { key: context.head.key }.into());
         // With no decision in the trace, exporters that keep everything are still owed its spans.
-        if !context.spans.held().is_empty() && self.context_fates(context.head.key).is_empty() {
+        if !context.spans.held().is_empty() && is_undecided {
             policy.routes.unjudged(None, context.spans.into_held(), &mut out.items);
         }
         context.head.awaited
@@ -189,7 +206,13 @@ impl Shard {
 
     pub fn end_due_contexts(&mut self, policy: &Policy, now: Millis, out: &mut Output) {
         while let Some(place) = self.contexts.pop_due(now) {
-            self.end_context(place, policy, out);
+            let context = &mut self.contexts[place];
+            if context.head.awaited.is_empty() || std::mem::replace(&mut context.overdue, true) {
+                self.end_context(place, policy, out);
+            } else {
+                // Counted from now: after a stall or a restart, its records are due too, in other shards.
+                self.contexts.set_deadline(place, now + 2 * (policy.patience.unwrap_or(0) + DEFERENCE));
+            }
         }
     }
 

@@ -10,7 +10,13 @@ use crate::sampling::account::RecordId;
 use crate::sampling::draw::digest;
 
 /// Senders choose their ids, so tables hash them with a seed that senders do not know.
-static HASHER: LazyLock<foldhash::fast::RandomState> = LazyLock::new(Default::default);
+static HASHER: LazyLock<Seeded> = LazyLock::new(Default::default);
+
+#[cfg(not(test))]
+type Seeded = foldhash::fast::RandomState;
+/// The hash orders the shards, and a seeded test must see the same order each time.
+#[cfg(test)]
+type Seeded = foldhash::fast::FixedState;
 
 /// Keys are hashed on the id alone: a cost report or a question names a record, but not its tenant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -182,8 +182,9 @@ impl Shard {
             self.open_bytes += open.bytes();
         }
         for place in self.contexts.places() {
+            let served = self.context_fates(self.contexts[place].head.key);
             let context = &mut self.contexts[place];
-            (context.head.opened, context.head.touched) = (now, now);
+            (context.head.opened, context.head.touched, context.served) = (now, now, served);
             self.open_bytes += context.bytes();
         }
         self.reschedule(policy);
@@ -231,7 +232,7 @@ impl Shard {
             ShardEntry::Closed { key } => drop(self.open.find(key).map(|place| self.open.remove(place))),
             ShardEntry::Context { head, spans } => {
                 let earlier = self.contexts.find(head.key).map(|place| self.contexts.remove(place).spans);
-                let context = Context { head: head.into_owned(), spans: earlier.unwrap_or_default() };
+                let context = Context::new(head.into_owned(), earlier.unwrap_or_default());
                 let place = self.contexts.insert(context, arrival);
                 self.contexts[place].spans.apply(spans);
             }

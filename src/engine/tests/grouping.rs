@@ -49,6 +49,16 @@ fn a_trace_that_turns_out_to_be_context_is_dissolved_and_goes_where_any_of_its_r
 }
 
 #[test]
+fn context_goes_with_its_record_after_a_stall_longer_than_any_wait() {
+    // Many traces, so that some contexts lie in a shard that is visited before their record's.
+    let mut rig = Rig::new("");
+    for trace in 1..=50 {
+        rig.send([span(trace, 1, 0), span(trace, 2, 1).of_record(&format!("record-{trace}"), "shop").record_root()]);
+    }
+    assert_eq!(rig.at(3 * HOUR).deliver(JUDGE).len(), 100);
+}
+
+#[test]
 fn a_judge_is_never_judged_though_its_calls_come_first() {
     let roots =
         [span(1, 1, 0).with("ao.span_type", "eval_root"), span(1, 1, 0).with("openinference.span.kind", "EVALUATOR")];
