@@ -46,8 +46,10 @@ def test_spans_come_out(sdk, protocol, compression, start_app, tmp_path):
         "RECORDS": str(RECORDS),
         # Not a multiple of three, so that records straddle requests.
         "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "50",
-        "OTEL_EXPORTER_OTLP_COMPRESSION": compression,
     }
+    # No compression is every SDK's default, and Python's gRPC exporter refuses the word "none".
+    if compression != "none":
+        env["OTEL_EXPORTER_OTLP_COMPRESSION"] = compression
     with (
         Evalsieve.on_free_ports(tmp_path / "evalsieve", settings) as service,
         start_app(sdk, protocol, service, **env) as app,
