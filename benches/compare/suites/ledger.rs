@@ -17,8 +17,8 @@ use crate::traffic::ids::Identity;
 use crate::trial::Trial;
 
 const CASE: Case = Case::plain(Workload::Small);
-/// Spans a second: enough that the replicas' heartbeats are a small part of Valkey's work.
-const RATE: f64 = 200_000.0;
+/// Spans a second: enough that heartbeats are a small part of Valkey's work, and few enough for two slow cores.
+const RATE: f64 = 100_000.0;
 
 /// Valkey's, for each record, but for the last.
 struct Cost {
