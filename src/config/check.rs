@@ -192,7 +192,7 @@ fn refusal(written: &str, text: &str, kind: Kind) -> String {
     match kind {
         _ if text.trim().is_empty() => format!("is empty; expected {expected}"),
         Kind::Map(_) | Kind::Section(_) | Kind::Headers | Kind::Match | Kind::Exporters => {
-            format!("expected {expected}, not a single value")
+            format!("expected {expected}, not a single value{}", yaml::no_break_advice(written))
         }
         _ if written.contains("${") => format!("expected {expected}, not the value of {written}"),
         _ => format!("expected {expected}, not {written:?}"),

@@ -48,7 +48,14 @@ fn advice(text: &str, error: &serde_yaml::Error) -> &'static str {
         "; put \"*\" in quotes"
     } else if line.starts_with("```") {
         "; remove the ``` lines that were pasted with it"
-    } else if text.contains(":\u{a0}") {
+    } else {
+        no_break_advice(text)
+    }
+}
+
+/// Such a colon does not end a key, so the line is either not valid or one single value.
+pub(super) fn no_break_advice(text: &str) -> &'static str {
+    if text.contains(":\u{a0}") {
         "; a colon is followed by a no-break space, as in text pasted from a web page: type a plain one"
     } else {
         ""

@@ -122,3 +122,9 @@ fn settings_show_no_secret_when_debugged() {
                  exporters: {otlp: {endpoint: 'a:1', headers: {key: hunter2}}}}";
     assert!(!format!("{:?}", with_env(text, &[]).unwrap()).contains("hunter2"));
 }
+
+#[test]
+fn a_no_break_space_after_a_colon_is_named() {
+    assert_refused("sampling:\n  sample_rate:\u{a0}0.1", "sampling", "no-break space");
+    assert!(errors_of("sampling:\n  sample_rate:\u{a0}0.1\n  throttle: 5").contains("no-break space"));
+}
