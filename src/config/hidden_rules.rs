@@ -20,6 +20,7 @@ enum Condition<'a> {
     App(&'a [String]),
     Error(bool),
     Llm(bool),
+    Generation(bool),
     Duration(Duration),
     Tokens(u64),
     Attribute(&'a AttributeTest),
@@ -30,10 +31,11 @@ fn conditions(matching: &Match) -> impl Iterator<Item = Condition<'_>> {
         matching.apps.as_deref().map(Condition::App),
         matching.error.map(Condition::Error),
         matching.llm.map(Condition::Llm),
+        matching.generation.map(Condition::Generation),
         matching.min_duration.filter(|least| !least.is_zero()).map(Condition::Duration),
         matching.min_tokens.filter(|least| *least > 0).map(Condition::Tokens),
     ];
-    single.into_iter().flatten().chain(matching.attributes.iter().map(Condition::Attribute))
+    single.into_iter().flatten().chain(matching.tests().map(Condition::Attribute))
 }
 
 struct Search<'a> {
@@ -49,9 +51,16 @@ impl<'a> Search<'a> {
         let Some((matching, must_hold)) = goals.pop().filter(|_| self.steps < MAX_STEPS) else { return true };
         if must_hold {
             goals.extend(matching.not.as_deref().map(|inner| (inner, false)));
-            return self.can_meet_assuming(conditions(matching).map(|condition| (condition, true)), goals);
+            let mut meet =
+                |goals| self.can_meet_assuming(conditions(matching).map(|condition| (condition, true)), goals);
+            if matching.any.is_empty() {
+                return meet(goals);
+            }
+            return matching.any.iter().any(|choice| meet([&goals[..], &[(choice, true)]].concat()));
         }
+        let no_choice_holds = || goals.iter().copied().chain(matching.any.iter().map(|choice| (choice, false)));
         conditions(matching).any(|condition| self.can_meet_assuming([(condition, false)], goals.clone()))
+            || !matching.any.is_empty() && self.can_meet(no_choice_holds().collect())
             || matching.not.as_deref().is_some_and(|inner| self.can_meet([goals, vec![(inner, true)]].concat()))
     }
 
@@ -81,11 +90,11 @@ impl<'a> Search<'a> {
 }
 
 fn contradicts(one: (Condition<'_>, bool), other: (Condition<'_>, bool)) -> bool {
-    use Condition::{Attribute, Duration, Error, Llm, Tokens};
+    use Condition::{Attribute, Duration, Error, Generation, Llm, Tokens};
     match (one, other) {
-        ((Error(a), a_holds), (Error(b), b_holds)) | ((Llm(a), a_holds), (Llm(b), b_holds)) => {
-            (a == a_holds) != (b == b_holds)
-        }
+        ((Error(a), a_holds), (Error(b), b_holds))
+        | ((Llm(a), a_holds), (Llm(b), b_holds))
+        | ((Generation(a), a_holds), (Generation(b), b_holds)) => (a == a_holds) != (b == b_holds),
         ((Duration(reached), true), (Duration(missed), false)) => reached >= missed,
         ((Tokens(reached), true), (Tokens(missed), false)) => reached >= missed,
         ((Attribute(passed), true), (Attribute(failed), false)) => implies(passed, failed),

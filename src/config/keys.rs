@@ -103,9 +103,8 @@ const RECORDS: &[Key] = &[
     key(
         "conversation_attributes",
         TEXTS,
-        Is("[ai.observability.conversation_id, gen_ai.conversation.id, session.id, \
-             traceloop.association.properties.session_id, ai.telemetry.metadata.sessionId]"),
-        "The attributes that hold a conversation's id.",
+        Unset,
+        "The attributes that hold a conversation's id, the most trusted first. Unset, those of every known convention.",
     ),
 ];
 
@@ -183,6 +182,12 @@ pub(super) const MATCH: &[Key] = &[
     key("app", TEXTS, Unset, "The record's app is this name, or is in this list."),
     key("error", Bool, Unset, "Some span has error status or `ai.observability.record_root.error`. `false`: none has."),
     key("llm", Bool, Unset, "Some span is an LLM span. `false`: none is."),
+    key(
+        "generation",
+        Bool,
+        Unset,
+        "A model wrote an answer in some span, as it does not in an embedding or a failed call. `false`: in none.",
+    ),
     key("min_duration", WAIT, Unset, "The longest span took at least this long."),
     key(
         "min_tokens",
@@ -194,9 +199,16 @@ pub(super) const MATCH: &[Key] = &[
         "attributes",
         Map(&OrMap(&List(&AnyText), &Section(COMPARISON))),
         Unset,
-        "Each of these attributes is on some span or resource, with this value, one of this list, or a value \
-         that passes the test.",
+        "Each of these attributes is on some span, span event or resource, with this value, one of this list, or a \
+         value that passes the test.",
     ),
+    key(
+        "span_name",
+        OrMap(&List(&AnyText), &Section(&[key("regex", AnyText, Required, "The name contains a match of this.")])),
+        Unset,
+        "Some span has this name, one of this list, or a name that passes the test.",
+    ),
+    key("any", List(&Kind::Match), Unset, "At least one of these matches holds."),
     key("not", Kind::Match, Unset, "This match does not hold."),
 ];
 

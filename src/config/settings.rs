@@ -90,7 +90,8 @@ pub struct Records {
     pub max_size: usize,
     pub matching: Match,
     pub app_attributes: Vec<String>,
-    pub conversation_attributes: Vec<String>,
+    /// `None` leaves it to the conventions.
+    pub conversation_attributes: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -100,7 +100,7 @@ impl Warnings {
 
     fn conversations(&mut self, settings: &Settings) {
         let sampling = &settings.sampling;
-        if sampling.by_conversation && settings.records.conversation_attributes.is_empty() {
+        if sampling.by_conversation && settings.records.conversation_attributes.as_ref().is_some_and(Vec::is_empty) {
             self.add("sampling.sample_by", "does nothing, because records.conversation_attributes is empty");
         }
         if !sampling.by_conversation && sampling.conversation_idle != SamplingConfig::default().conversation_idle {

@@ -1,9 +1,18 @@
 //! What one span's or one resource's attributes say, gathered in a single pass.
 
-use super::keys::{Keys, Role, shows_llm_span};
+use std::sync::Arc;
+
+use super::conventions::VERDICT_EVENT;
+use super::keys::{Keys, Known, MAX_LABELS, Role};
+use super::marks::{self, Marks};
 use super::shape::Message;
-use super::wire::{self, Reader, Value, WireError};
-use crate::sampling::rules::{AttributeTest, Scalar};
+use super::value::split_pair;
+pub use super::value::{AnyValue, pairs};
+use super::wire::{Reader, Value, WireError};
+use crate::sampling::rules::Scalar;
+
+/// No model takes or writes this many in one call, so such a figure is a mistake or a stand-in for "unknown".
+const SILLY_TOKENS: f64 = 1e9;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum SpanType {
@@ -13,71 +22,6 @@ pub enum SpanType {
     EvalRoot,
     Eval,
     EvalDecision,
-}
-
-/// An encoded `AnyValue` that has been checked.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct AnyValue<'a>(&'a [u8]);
-
-impl<'a> AnyValue<'a> {
-    /// The last field set wins, as in any protobuf `oneof`.
-    fn last(self) -> Option<(u32, Value<'a>)> {
-        let mut reader = Reader::new(self.0);
-        let mut last = None;
-        while !reader.is_done() {
-            last = Some(reader.field().ok()?).filter(|(number, _)| *number <= 8).or(last);
-        }
-        last
-    }
-
-    /// A string's bytes, unless it is empty.
-    pub fn text(self) -> Option<&'a [u8]> {
-        match self.last()? {
-            (1, Value::Bytes(text)) if !text.is_empty() => Some(text),
-            _ => None,
-        }
-    }
-
-    /// A string or an integer, as text: ids come as either.
-    pub fn id(self) -> Option<std::borrow::Cow<'a, str>> {
-        match self.last()? {
-            (3, Value::Varint(int)) => Some((int as i64).to_string().into()),
-            _ => self.text().map(String::from_utf8_lossy),
-        }
-    }
-
-    fn is_id(self) -> bool {
-        matches!(self.last(), Some((3, _) | (1, Value::Bytes([_, ..]))))
-    }
-
-    pub fn is_set(self) -> bool {
-        !self.0.is_empty()
-    }
-
-    pub fn number(self) -> Option<f64> {
-        self.with_scalar(|scalar| scalar.number())?
-    }
-
-    fn with_scalar<T>(self, use_it: impl FnOnce(Scalar<'_>) -> T) -> Option<T> {
-        Some(match self.last()? {
-            (1, Value::Bytes(text)) => match simdutf8::basic::from_utf8(text) {
-                Ok(text) => use_it(Scalar::Text(text)),
-                Err(_) => use_it(Scalar::Text(&String::from_utf8_lossy(text))),
-            },
-            (2, Value::Varint(flag)) => use_it(Scalar::Bool(flag != 0)),
-            (3, Value::Varint(int)) => use_it(Scalar::Int(int as i64)),
-            (4, Value::Fixed64(bits)) => use_it(Scalar::Double(f64::from_bits(bits))),
-            _ => return None,
-        })
-    }
-
-    /// An array passes when any element does.
-    fn passes(self, test: &AttributeTest) -> bool {
-        match self.last() {
-            Some((5, Value::Bytes(array))) => wire::children(array, 1).any(|element| Self(element).passes(test)),
-            _ => self.with_scalar(|scalar| test.accepts(scalar)) == Some(true),
-        }
-    }
 }
 
 /// The value of the earliest key, of a configured list, that is present.
@@ -95,6 +39,7 @@ impl Default for Ranked<'_> {
 
 impl<'a> Ranked<'a> {
     fn offer(&mut self, rank: u8, value: AnyValue<'a>) {
+        let value = value.content();
         if rank < self.rank && value.is_id() {
             *self = Self { rank, value };
         }
@@ -125,13 +70,23 @@ pub struct Attributes<'a> {
     pub span_type: SpanType,
     pub llm: bool,
     pub error: bool,
-    pub evaluator_kind: bool,
+    /// Its producer says that it is the top of a request, whatever its parent.
+    pub root_mark: bool,
+    /// It is itself a call to a model, of any kind and with any outcome.
+    pub model_call: bool,
+    /// A model wrote an answer in it.
+    pub generation: bool,
+    /// Its attributes or events hold a score, other than TruLens's.
+    pub carries_score: bool,
+    marks: Marks,
     /// The total, the input and the output.
     tokens: [u32; 3],
-    /// A bit for each attribute test that passed.
+    /// A bit for each test that passed.
     pub tests: u64,
     pub app: Ranked<'a>,
     pub conversation: Ranked<'a>,
+    /// Shared with the resource, unless the span has some of its own.
+    labels: Option<Arc<[Ranked<'a>; MAX_LABELS]>>,
     pub stated: Option<Box<Stated<'a>>>,
 }
 
@@ -141,29 +96,87 @@ impl<'a> Attributes<'a> {
         total.max(input.saturating_add(output))
     }
 
-    pub fn inherit(&mut self, resource: &Self) {
-        self.tests |= resource.tests;
-        self.app = self.app.or(resource.app);
-        self.conversation = self.conversation.or(resource.conversation);
+    /// By its place in [`Keys::with_labels`].
+    pub fn label(&self, place: usize) -> Ranked<'a> {
+        self.labels.as_ref().and_then(|labels| labels.get(place).copied()).unwrap_or_default()
+    }
+
+    pub(super) fn shows(&self, any_of: Marks) -> bool {
+        self.marks & any_of != 0
     }
 
     /// Checks one `KeyValue`, which is `depth` levels below the request, and notes what it says.
     #[inline(always)]
     pub fn read(&mut self, pair: &'a [u8], depth: u32, keys: &Keys) -> Result<(), WireError> {
-        let (key, value) = match plain_pair(pair) {
-            Some(plain) => plain,
-            None => split_pair(pair, depth)?,
-        };
-        self.llm = self.llm || shows_llm_span(key);
-        for role in keys.roles(key) {
-            self.note(role, value, keys);
+        let (key, value) = split_pair(pair, depth)?;
+        self.marks = keys.families.mark(key, self.marks);
+        for known in keys.known(key) {
+            self.note(known, value, keys);
         }
         Ok(())
     }
 
-    fn note(&mut self, role: Role, value: AnyValue<'a>, keys: &Keys) {
+    /// Checks one `Event`. Its attributes count for attribute tests, and for nothing else.
+    pub(super) fn read_event(&mut self, event: &'a [u8], depth: u32, keys: &Keys) -> Result<(), WireError> {
+        let mut reader = Reader::new(event);
+        while !reader.is_done() {
+            match reader.field()? {
+                (2, Value::Bytes(name)) if name == VERDICT_EVENT.as_bytes() => self.marks |= marks::VERDICT,
+                (3, Value::Bytes(pair)) => {
+                    let (key, value) = split_pair(pair, depth + 1)?;
+                    for test in keys.known(key).filter(|known| matches!(known.role, Role::Test(_))) {
+                        self.note(test, value, keys);
+                    }
+                }
+                (field, value) => Message::Event.check_field(field, value, depth)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Works out what follows once the whole span has been read.
+    #[inline]
+    pub(super) fn conclude(&mut self, name: &[u8], failed: bool, resource: &Self, keys: &Keys) {
+        self.llm |= self.shows(marks::LLM);
+        self.error |= failed || self.shows(marks::ERROR);
+        self.root_mark = self.shows(marks::ROOT);
+        self.carries_score = self.shows(marks::VERDICT | marks::SCORE);
+        self.model_call = self.shows(marks::GENERATION | marks::EMBEDDING)
+            || self.llm && self.shows(marks::MODEL) && !self.shows(marks::KIND);
+        // An agent's span may be all there is of a model that runs elsewhere.
+        let wrote = self.model_call || self.llm && self.tokens[2] > 0;
+        self.generation = wrote && !self.shows(marks::EMBEDDING) && !self.error;
+
+        self.tests |= resource.tests | if self.generation { keys.generation_bit } else { 0 };
+        for (test, place) in keys.name_tests.iter().zip(keys.tests.len()..) {
+            self.tests |= u64::from(test.accepts(Scalar::Text(&String::from_utf8_lossy(name)))) << place;
+        }
+        self.app = self.app.or(resource.app);
+        self.conversation = self.conversation.or(resource.conversation);
+        match (&mut self.labels, &resource.labels) {
+            (_, None) => {}
+            (None, inherited) => self.labels = inherited.clone(),
+            (Some(own), Some(inherited)) => {
+                Arc::make_mut(own).iter_mut().zip(**inherited).for_each(|(own, inherited)| *own = own.or(inherited));
+            }
+        }
+    }
+
+    fn note(&mut self, Known { role, path, .. }: &Known, value: AnyValue<'a>, keys: &Keys) {
+        if let Role::Test(place) = *role {
+            let test = &keys.tests[usize::from(place)];
+            self.tests |= u64::from(value.find(path, &mut |found| found.passes(test)).is_some()) << place;
+        } else if path.is_empty() {
+            self.take(*role, value, keys);
+        } else if let Some(found) = value.find(path, &mut |found| found.is_id() || found.number().is_some()) {
+            self.take(*role, found, keys);
+        }
+    }
+
+    fn take(&mut self, role: Role, value: AnyValue<'a>, keys: &Keys) {
         let mut count = |place: usize| {
-            self.tokens[place] = self.tokens[place].max(value.number().unwrap_or(0.0) as u32);
+            let count = value.content().number().filter(|count| *count < SILLY_TOKENS);
+            self.tokens[place] = self.tokens[place].max(count.unwrap_or(0.0) as u32);
         };
         match role {
             Role::TotalTokens => count(0),
@@ -181,14 +194,13 @@ impl<'a> Attributes<'a> {
                 };
             }
             Role::RootError => self.error |= value.text().is_some(),
-            Role::OpenInferenceKind => {
-                self.llm = true;
-                self.evaluator_kind = value.text().is_some_and(|kind| kind.eq_ignore_ascii_case(b"EVALUATOR"));
-            }
-            Role::Convention => self.llm = true,
+            Role::Marker(place) => self.marks |= keys.markers[usize::from(place)].marks(|| value.word()),
             Role::App(rank) => self.app.offer(rank, value),
             Role::Conversation(rank) => self.conversation.offer(rank, value),
-            Role::Test(place) => self.tests |= u64::from(value.passes(&keys.tests[usize::from(place)])) << place,
+            Role::Label(place, rank) => {
+                Arc::make_mut(self.labels.get_or_insert_default())[usize::from(place)].offer(rank, value);
+            }
+            Role::Test(_) => {}
             Role::RecordId | Role::EvalRootId | Role::TargetRecordId if !value.is_id() => {}
             Role::RecordId => {
                 self.llm = true;
@@ -209,38 +221,4 @@ impl<'a> Attributes<'a> {
     fn stated(&mut self) -> &mut Stated<'a> {
         self.stated.get_or_insert_default()
     }
-}
-
-/// A short key and then one scalar, as every SDK writes nearly every attribute.
-#[inline(always)]
-fn plain_pair(pair: &[u8]) -> Option<(&[u8], AnyValue<'_>)> {
-    let [0x0a, key_length @ ..0x80, rest @ ..] = pair else { return None };
-    let (key, [0x12, rest @ ..]) = rest.split_at_checked(usize::from(*key_length))? else { return None };
-    let any = wire::after_length(rest)?;
-    let is_scalar = match any {
-        [0x0a, text @ ..] => wire::after_length(text).is_some(),
-        [0x10 | 0x18, ..0x80] | [0x18, 0x80..=0xff, ..0x80] | [0x21, _, _, _, _, _, _, _, _] => true,
-        _ => false,
-    };
-    is_scalar.then_some((key, AnyValue(any)))
-}
-
-#[inline(never)]
-fn split_pair(pair: &[u8], depth: u32) -> Result<(&[u8], AnyValue<'_>), WireError> {
-    let (mut key, mut any) = (&[][..], &[][..]);
-    let mut reader = Reader::new(pair);
-    while !reader.is_done() {
-        match reader.field()? {
-            (1, Value::Bytes(bytes)) => key = bytes,
-            (2, Value::Bytes(bytes)) => {
-                Message::AnyValue.check(bytes, depth + 1)?;
-                // A value that sets nothing is absent, and leaves an earlier one in place.
-                if AnyValue(bytes).last().is_some() {
-                    any = bytes;
-                }
-            }
-            (field, value) => Message::KeyValue.check_field(field, value, depth)?,
-        }
-    }
-    Ok((key, AnyValue(any)))
 }

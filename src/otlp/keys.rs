@@ -1,8 +1,12 @@
 //! The attribute keys that the scanner looks for, and what each one means.
 
+use super::conventions;
+use super::marks::{Families, Marker};
 use crate::config::Records;
 use crate::sampling::SamplingConfig;
-use crate::sampling::rules::{AttributeTest, MAX_ATTRIBUTE_TESTS};
+use crate::sampling::rules::{AttributeTest, GENERATION, MAX_ATTRIBUTE_TESTS, Match};
+
+pub const MAX_LABELS: usize = 4;
 
 pub const SPAN_TYPE: &str = "ai.observability.span_type";
 pub const RECORD_ID: &str = "ai.observability.record_id";
@@ -29,20 +33,22 @@ pub enum Role {
     Currency,
     Score,
     MetricName,
-    OpenInferenceKind,
-    /// Only a span written in an LLM convention has this key.
-    Convention,
+    /// With its place among the markers of the conventions.
+    Marker(u8),
     TotalTokens,
     InputTokens,
     OutputTokens,
     /// With its place in `app_attributes`.
     App(u8),
     Conversation(u8),
+    /// Which label, and its place in that label's list.
+    Label(u8, u8),
     /// With its place among the attribute tests.
     Test(u8),
 }
 
-const CONVENTIONS: &[(&str, Role)] = &[
+/// What TruLens states of records and evaluations.
+const STATED: &[(&str, Role)] = &[
     (SPAN_TYPE, Role::SpanType),
     (RECORD_ID, Role::RecordId),
     (APP_NAME, Role::AppName),
@@ -55,99 +61,138 @@ const CONVENTIONS: &[(&str, Role)] = &[
     ("ai.observability.cost.cost_currency", Role::Currency),
     (SCORE, Role::Score),
     (METRIC_NAME, Role::MetricName),
-    ("openinference.span.kind", Role::OpenInferenceKind),
-    ("traceloop.span.kind", Role::Convention),
-    ("ai.operationId", Role::Convention),
-    ("ai.model.id", Role::Convention),
 ];
-
-const TOKEN_COUNTS: &[(&str, Role)] = &[
-    ("ai.observability.cost.num_tokens", Role::TotalTokens),
-    ("ai.observability.cost.num_prompt_tokens", Role::InputTokens),
-    ("ai.observability.cost.num_completion_tokens", Role::OutputTokens),
-    ("gen_ai.usage.total_tokens", Role::TotalTokens),
-    ("gen_ai.usage.input_tokens", Role::InputTokens),
-    ("gen_ai.usage.prompt_tokens", Role::InputTokens),
-    ("gen_ai.usage.output_tokens", Role::OutputTokens),
-    ("gen_ai.usage.completion_tokens", Role::OutputTokens),
-    ("llm.usage.total_tokens", Role::TotalTokens),
-    ("llm.token_count.total", Role::TotalTokens),
-    ("llm.token_count.prompt", Role::InputTokens),
-    ("llm.token_count.completion", Role::OutputTokens),
-    ("ai.usage.tokens", Role::TotalTokens),
-    ("ai.usage.totalTokens", Role::TotalTokens),
-    ("ai.usage.inputTokens", Role::InputTokens),
-    ("ai.usage.promptTokens", Role::InputTokens),
-    ("ai.usage.outputTokens", Role::OutputTokens),
-    ("ai.usage.completionTokens", Role::OutputTokens),
-];
-
-/// Whether a key's family shows an LLM convention. HTTP handlers also carry the conversation id, so it does not.
-#[inline]
-pub fn shows_llm_span(key: &[u8]) -> bool {
-    key.starts_with(b"llm.") || key.starts_with(b"gen_ai.") && key != b"gen_ai.conversation.id"
-}
 
 const BUCKETS: usize = 1024;
+
+pub(super) struct Known {
+    key: Box<[u8]>,
+    /// Where in the value to look; empty for the value itself.
+    pub path: Box<[u8]>,
+    pub role: Role,
+}
 
 /// Only keys that the configuration needs. Most other keys land in an empty bucket and cost no comparison.
 pub struct Keys {
     /// Ordered by bucket.
-    known: Vec<(Box<[u8]>, Role)>,
+    known: Vec<Known>,
     /// Where each bucket starts in `known`. It is small enough to stay in the cache.
     starts: Box<[u16; BUCKETS + 1]>,
-    pub tests: Vec<AttributeTest>,
+    pub(super) families: Families,
+    pub(super) markers: Vec<Marker>,
+    /// The ids of what matches ask of a span. Each has the bit of its place.
+    asked: Vec<u32>,
+    pub(super) tests: Vec<AttributeTest>,
+    /// They follow `tests` in `asked`.
+    pub(super) name_tests: Vec<AttributeTest>,
+    /// 0 unless a match asks for a generation.
+    pub(super) generation_bit: u64,
     pub counts_tokens: bool,
 }
 
 impl Keys {
     pub fn new(records: &Records, sampling: &SamplingConfig) -> Self {
-        let matches =
-            || sampling.rules.iter().map(|rule| &rule.matching).chain([&records.matching]).flat_map(|top| top.levels());
+        let tops = sampling.rules.iter().map(|rule| &rule.matching).chain([&records.matching]);
+        let matches: Vec<&Match> = tops.flat_map(Match::levels).collect();
         let mut keys = Self {
             known: Vec::new(),
             starts: Box::new([0; BUCKETS + 1]),
+            families: Families::all(),
+            markers: Marker::all(),
+            asked: Vec::new(),
             tests: Vec::new(),
-            counts_tokens: matches().any(|level| level.min_tokens.is_some()),
+            name_tests: Vec::new(),
+            generation_bit: 0,
+            counts_tokens: matches.iter().any(|level| level.min_tokens.is_some()),
         };
-        let token_counts = if keys.counts_tokens { TOKEN_COUNTS } else { &[] };
-        for (key, role) in CONVENTIONS.iter().chain(token_counts) {
-            keys.add(key, *role);
+        keys.add_tests(&matches);
+        STATED.iter().for_each(|(key, role)| keys.add(key, *role));
+        let marked: Vec<_> = keys.markers.iter().map(|marker| marker.name).collect();
+        keys.add_ranked(&marked, Role::Marker);
+        if keys.counts_tokens {
+            keys.add_ranked(&conventions::names(|row| row.total_tokens), |_| Role::TotalTokens);
+            keys.add_ranked(&conventions::names(|row| row.input_tokens), |_| Role::InputTokens);
         }
-        for (key, place) in records.app_attributes.iter().zip(0..u8::MAX) {
-            keys.add(key, Role::App(place));
+        if keys.counts_tokens || keys.generation_bit != 0 {
+            keys.add_ranked(&conventions::names(|row| row.output_tokens), |_| Role::OutputTokens);
         }
-        if sampling.by_conversation {
-            for (key, place) in records.conversation_attributes.iter().zip(0..u8::MAX) {
-                keys.add(key, Role::Conversation(place));
-            }
-        }
-        for test in matches().flat_map(|level| &level.attributes) {
-            if !keys.tests.contains(test) && keys.tests.len() < MAX_ATTRIBUTE_TESTS {
-                keys.add(&test.key, Role::Test(keys.tests.len() as u8));
-                keys.tests.push(test.clone());
-            }
+        keys.add_ranked(&records.app_attributes, Role::App);
+        match &records.conversation_attributes {
+            _ if !sampling.by_conversation => {}
+            Some(names) => keys.add_ranked(names, Role::Conversation),
+            None => keys.add_ranked(&conventions::names(|row| row.conversation), Role::Conversation),
         }
         keys
     }
 
-    fn add(&mut self, key: &str, role: Role) {
-        let later = &mut self.starts[bucket(key.as_bytes()) + 1..];
-        self.known.insert(later[0].into(), (key.as_bytes().into(), role));
-        later.iter_mut().for_each(|start| *start += 1);
+    /// Each label is a list of attribute names. An empty list stands for the model, as the conventions name it.
+    pub fn with_labels(mut self, labels: &[Vec<String>]) -> Self {
+        for (names, label) in labels.iter().zip(0..MAX_LABELS as u8) {
+            if names.is_empty() {
+                self.add_ranked(&conventions::names(|row| row.model), |rank| Role::Label(label, rank));
+            }
+            self.add_ranked(names, |rank| Role::Label(label, rank));
+        }
+        self
+    }
+
+    fn add_tests(&mut self, matches: &[&Match]) {
+        for test in matches.iter().flat_map(|level| &level.attributes) {
+            if let Some(place) = self.ask(test.id) {
+                self.add(&test.key, Role::Test(place));
+                self.tests.push(test.clone());
+            }
+        }
+        for test in matches.iter().filter_map(|level| level.span_name.as_ref()) {
+            if self.ask(test.id).is_some() {
+                self.name_tests.push(test.clone());
+            }
+        }
+        if matches.iter().any(|level| level.generation.is_some()) {
+            self.generation_bit = self.ask(GENERATION).map_or(0, |place| 1 << place);
+        }
+    }
+
+    /// The place of an id that is new.
+    fn ask(&mut self, id: u32) -> Option<u8> {
+        let place = self.asked.len();
+        (place < MAX_ATTRIBUTE_TESTS && !self.asked.contains(&id)).then(|| {
+            self.asked.push(id);
+            place as u8
+        })
+    }
+
+    fn add_ranked(&mut self, names: &[impl AsRef<str>], role: impl Fn(u8) -> Role) {
+        for (name, rank) in names.iter().zip(0..u8::MAX) {
+            self.add(name.as_ref(), role(rank));
+        }
+    }
+
+    fn add(&mut self, name: &str, role: Role) {
+        for (key, path) in readings(name) {
+            let later = &mut self.starts[bucket(key) + 1..];
+            self.known.insert(later[0].into(), Known { key: key.into(), path: path.into(), role });
+            later.iter_mut().for_each(|start| *start += 1);
+        }
     }
 
     #[inline]
-    pub fn roles<'a>(&'a self, key: &'a [u8]) -> impl Iterator<Item = Role> + 'a {
+    pub(super) fn known<'a>(&'a self, key: &'a [u8]) -> impl Iterator<Item = &'a Known> + 'a {
         let bucket = bucket(key);
         let candidates = &self.known[self.starts[bucket].into()..self.starts[bucket + 1].into()];
-        candidates.iter().filter(move |(known, _)| **known == *key).map(|(_, role)| *role)
+        candidates.iter().filter(move |known| *known.key == *key)
     }
 
     /// The ids of the tests whose bits are set.
     pub fn passed(&self, bits: u64) -> impl Iterator<Item = u32> {
-        self.tests.iter().enumerate().filter(move |(place, _)| bits >> place & 1 == 1).map(|(_, test)| test.id)
+        self.asked.iter().enumerate().filter(move |(place, _)| bits >> place & 1 == 1).map(|(_, id)| *id)
     }
+}
+
+/// The keys that a name may mean, each with a path into its value. A key may have a `#` of its own.
+pub fn readings(name: &str) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let inside = name.split_once('#').filter(|(_, path)| !path.is_empty());
+    [(name, "")].into_iter().chain(inside).map(|(key, path)| (key.as_bytes(), path.as_bytes()))
 }
 
 #[inline]

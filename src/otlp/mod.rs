@@ -1,13 +1,23 @@
 //! The OTLP wire format.
 
+#[allow(dead_code)]
 pub mod attributes;
+#[path = "../conventions/mod.rs"]
+#[allow(dead_code)]
+pub mod conventions;
+mod embedded;
 pub mod json;
+#[allow(dead_code)]
 pub mod keys;
+mod marks;
 pub mod origin;
 pub mod scan;
 pub mod shape;
+#[allow(dead_code)]
+mod span;
 pub mod stored;
 #[cfg(test)]
 mod tests;
+mod value;
 pub mod wire;
 pub mod write;

@@ -2,56 +2,17 @@
 
 use bytes::Bytes;
 
-use super::attributes::{AnyValue, Attributes, SpanType};
+use super::attributes::Attributes;
 use super::keys::Keys;
 use super::origin::{Forwarded, Origin, Parts};
 use super::shape::Message;
+use super::span::SPAN_DEPTH;
+pub use super::span::{MAX_RECORD_ID, NO_PARENT, Rejection, Span, SpanId, TraceId};
 use super::wire::{self, Reader, Value, WireError};
 use crate::config::Signal;
 
-pub type TraceId = [u8; 16];
-pub type SpanId = [u8; 8];
-pub const NO_PARENT: SpanId = [0; 8];
-
 /// SDKs send 512 spans a request and the Collector 8,192.
 pub const MAX_SPANS: usize = 100_000;
-pub const MAX_RECORD_ID: usize = 1024;
-
-const FLAG_REMOTE_PARENT: u32 = 0x200;
-const STATUS_ERROR: i32 = 2;
-const SPAN_DEPTH: u32 = 3;
-
-pub struct Span<'a> {
-    pub bytes: &'a [u8],
-    /// Its place in [`Scanned::origins`].
-    pub origin: u32,
-    pub trace: TraceId,
-    pub id: SpanId,
-    pub parent: SpanId,
-    pub remote_parent: bool,
-    pub start: u64,
-    pub end: u64,
-    /// Its own, with those of its resource that apply to it.
-    pub attributes: Attributes<'a>,
-}
-
-impl<'a> Span<'a> {
-    pub fn record_id(&self) -> Option<AnyValue<'a>> {
-        self.attributes.stated.as_ref().map(|stated| stated.record_id).filter(|id| id.is_set())
-    }
-
-    pub fn duration(&self) -> u64 {
-        self.end.saturating_sub(self.start)
-    }
-
-    /// By its own attributes; spans beneath it are evaluation spans too.
-    pub fn is_evaluation(&self) -> bool {
-        let attributes = &self.attributes;
-        matches!(attributes.span_type, SpanType::EvalRoot | SpanType::Eval | SpanType::EvalDecision)
-            || attributes.stated.as_ref().is_some_and(|stated| stated.eval_root_id.is_set())
-            || attributes.evaluator_kind && self.parent == NO_PARENT
-    }
-}
 
 #[derive(Default)]
 pub struct Scanned<'a> {
@@ -59,21 +20,6 @@ pub struct Scanned<'a> {
     pub spans: Vec<Span<'a>>,
     pub rejected: u64,
     pub first_rejection: Option<Rejection>,
-}
-
-/// Why one span is refused while the rest of its request is taken.
-#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
-pub enum Rejection {
-    #[error("its trace id is not 16 bytes (32 hex digits in JSON), or is all zero")]
-    TraceId,
-    #[error("its span id is not 8 bytes (16 hex digits in JSON), or is all zero")]
-    SpanId,
-    #[error("its parent span id is neither empty nor 8 bytes (16 hex digits in JSON)")]
-    ParentId,
-    #[error("its ai.observability.record_id is longer than {MAX_RECORD_ID} bytes")]
-    RecordId,
-    #[error("it is not a valid span: {0}")]
-    Malformed(#[from] WireError),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
@@ -118,7 +64,7 @@ impl<'a> Scanned<'a> {
             let mut reader = Reader::new(scope_spans);
             while !reader.is_done() {
                 match reader.raw_field()? {
-                    (2, Value::Bytes(span), _) => self.take(read_span(span, origin, &inherited, keys))?,
+                    (2, Value::Bytes(span), _) => self.take(Span::read(span, origin, &inherited, keys))?,
                     (field, value, raw) => {
                         Message::ScopeSpans.check_field(field, value, 2)?;
                         scope.extend_from_slice(raw);
@@ -159,64 +105,6 @@ fn own_fields(kind: Message, message: &[u8], depth: u32) -> Result<Bytes, WireEr
         }
     }
     Ok(Bytes::copy_from_slice(&kind.mend(&own)))
-}
-
-#[inline]
-fn read_span<'a>(bytes: &'a [u8], origin: u32, resource: &Attributes<'a>, keys: &Keys) -> Result<Span<'a>, Rejection> {
-    let (mut trace, mut id, mut parent) = (&[][..], &[][..], &[][..]);
-    let (mut start, mut end, mut flags, mut status) = (0, 0, 0, 0);
-    let mut attributes = Attributes::default();
-    let mut reader = Reader::new(bytes);
-    while !reader.is_done() {
-        match reader.field()? {
-            (9, Value::Bytes(pair)) => attributes.read(pair, SPAN_DEPTH + 1, keys)?,
-            (1, Value::Bytes(value)) => trace = value,
-            (2, Value::Bytes(value)) => id = value,
-            (4, Value::Bytes(value)) => parent = value,
-            (5, Value::Bytes(_)) | (6, Value::Varint(_)) => {}
-            (7, Value::Fixed64(value)) => start = value,
-            (8, Value::Fixed64(value)) => end = value,
-            (16, Value::Fixed32(value)) => flags = value,
-            (15, Value::Bytes(message)) => status = status_code(message)?.unwrap_or(status),
-            (field, value) => Message::Span.check_field(field, value, SPAN_DEPTH)?,
-        }
-    }
-    attributes.error |= status == STATUS_ERROR;
-    attributes.inherit(resource);
-    let parent = if parent.is_empty() { NO_PARENT } else { parent.try_into().map_err(|_| Rejection::ParentId)? };
-    let span = Span {
-        bytes,
-        origin,
-        trace: nonzero(trace).ok_or(Rejection::TraceId)?,
-        id: nonzero(id).ok_or(Rejection::SpanId)?,
-        parent,
-        remote_parent: flags & FLAG_REMOTE_PARENT != 0 && parent != NO_PARENT,
-        start,
-        end,
-        attributes,
-    };
-    match span.record_id().and_then(AnyValue::text) {
-        Some(id) if id.len() > MAX_RECORD_ID => Err(Rejection::RecordId),
-        _ => Ok(span),
-    }
-}
-
-#[inline]
-fn status_code(status: &[u8]) -> Result<Option<i32>, WireError> {
-    let mut code = None;
-    let mut reader = Reader::new(status);
-    while !reader.is_done() {
-        match reader.field()? {
-            (3, Value::Varint(value)) => code = Some(value as i32),
-            (field, value) => Message::Status.check_field(field, value, SPAN_DEPTH + 1)?,
-        }
-    }
-    Ok(code)
-}
-
-#[inline]
-fn nonzero<const N: usize>(id: &[u8]) -> Option<[u8; N]> {
-    id.try_into().ok().filter(|id| *id != [0; N])
 }
 
 /// All three signals share their outer layers, so the first item tells them apart.

@@ -7,6 +7,8 @@ use super::draw::digest;
 
 /// The scanner reports a span's matching attribute tests as bits of one word.
 pub(crate) const MAX_ATTRIBUTE_TESTS: usize = 64;
+/// The id of the test that a span passes when a model wrote an answer in it. It is stored, as other tests' ids are.
+pub(crate) const GENERATION: u32 = 1;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Rule {
@@ -22,9 +24,13 @@ pub(crate) struct Match {
     pub apps: Option<Vec<String>>,
     pub error: Option<bool>,
     pub llm: Option<bool>,
+    pub generation: Option<bool>,
     pub min_duration: Option<Duration>,
     pub min_tokens: Option<u64>,
     pub attributes: Vec<AttributeTest>,
+    pub span_name: Option<AttributeTest>,
+    /// At least one of these holds, unless there are none.
+    pub any: Vec<Match>,
     pub not: Option<Box<Match>>,
 }
 
@@ -80,6 +86,11 @@ impl AttributeTest {
         Self { key, expected, id }
     }
 
+    /// Its key is one that no attribute test can have.
+    pub fn of_span_name(expected: Expected) -> Self {
+        Self::new(String::new(), expected)
+    }
+
     pub fn accepts(&self, value: Scalar<'_>) -> bool {
         match &self.expected {
             Expected::OneOf(values) => values.iter().any(|expected| match value {
@@ -115,7 +126,7 @@ pub(crate) struct Facts<'a> {
     pub llm: bool,
     pub longest: Duration,
     pub tokens: u64,
-    /// Ids of the attribute tests that some span or resource passed.
+    /// Ids of the tests that some span, event or resource passed.
     pub passed_tests: &'a [u32],
 }
 
@@ -126,17 +137,43 @@ impl Match {
             && self.llm.is_none_or(|llm| llm == facts.llm)
             && self.min_duration.is_none_or(|least| facts.longest >= least)
             && self.min_tokens.is_none_or(|least| facts.tokens >= least)
-            && self.attributes.iter().all(|test| facts.passed_tests.contains(&test.id))
+            && self.generation.is_none_or(|wanted| wanted == facts.passed_tests.contains(&GENERATION))
+            && self.tests().all(|test| facts.passed_tests.contains(&test.id))
+            && (self.any.is_empty() || self.any.iter().any(|choice| choice.holds(facts)))
             && self.not.as_ref().is_none_or(|inner| !inner.holds(facts))
+    }
+
+    /// Of a match that does not hold: whether it would, were a model call still to come.
+    #[allow(dead_code)]
+    pub fn lacks_only_llm(&self, facts: &Facts<'_>) -> bool {
+        let passed_tests = &[facts.passed_tests, &[GENERATION]].concat();
+        let with_call = Facts { llm: true, ..*facts };
+        self.holds(&with_call) || self.holds(&Facts { passed_tests, ..with_call })
+    }
+
+    /// This level's tests of attributes and of span names.
+    pub fn tests(&self) -> impl Iterator<Item = &AttributeTest> {
+        self.attributes.iter().chain(&self.span_name)
     }
 
     fn allows_app(&self, app: Option<&str>) -> bool {
         self.apps.as_ref().is_none_or(|apps| apps.iter().any(|name| Some(name.as_str()) == app))
     }
 
-    /// This match and those nested under `not`.
+    /// Whether some record of this app might match.
+    fn may_hold_for(&self, app: &str) -> bool {
+        self.allows_app(Some(app)) && (self.any.is_empty() || self.any.iter().any(|choice| choice.may_hold_for(app)))
+    }
+
+    /// The matches directly under `any` and `not`.
+    pub fn nested(&self) -> impl Iterator<Item = &Self> {
+        self.any.iter().chain(self.not.as_deref())
+    }
+
+    /// This match and all that are nested in it.
     pub fn levels(&self) -> impl Iterator<Item = &Self> {
-        std::iter::successors(Some(self), |level| level.not.as_deref())
+        let mut pending = smallvec::SmallVec::<[&Self; 8]>::from_slice(&[self]);
+        std::iter::from_fn(move || pending.pop().inspect(|level| pending.extend(level.nested())))
     }
 
     /// Whether the app's name settles it, with no span seen.
@@ -146,7 +183,8 @@ impl Match {
                 && level.llm.is_none()
                 && level.min_duration.is_none()
                 && level.min_tokens.is_none()
-                && level.attributes.is_empty()
+                && level.generation.is_none()
+                && level.tests().next().is_none()
         })
     }
 }
@@ -182,7 +220,7 @@ impl SamplingConfig {
     pub(crate) fn app_ceiling(&self, app: &str) -> f64 {
         let Some(app_rate) = self.app_rate(Some(app)) else { return 1.0 };
         let mut ceiling: f64 = 0.0;
-        for rule in self.rules.iter().filter(|rule| rule.matching.allows_app(Some(app))) {
+        for rule in self.rules.iter().filter(|rule| rule.matching.may_hold_for(app)) {
             if !rule.matching.asks_app_alone() {
                 ceiling = ceiling.max(rule.rate);
             } else if rule.matching.holds(&Facts { app: Some(app), ..Facts::default() }) {

@@ -233,10 +233,10 @@ fn a_judge_is_never_judged() {
     rig.send([record_root(1, "shop", "r1"), own_call, span(2, 3).under(2), span(3, 2).under(1).llm()]);
     rig.send([eval_root(2, "r1", 0.01), span(3, 1).with("openinference.span.kind", "EVALUATOR")]);
     rig.send([span(3, 3).under(2).llm()]);
-    // An evaluator inside an app's own trace, such as a guardrail, is part of that record.
+    // An evaluator inside an app's own trace leaves the rest a record.
     rig.send([span(4, 2).under(1).with("openinference.span.kind", "EVALUATOR"), span(4, 1)]);
     rig.stop();
-    assert_eq!(rig.evaluator.numbers(), [(1, 1), (4, 1), (4, 2)]);
+    assert_eq!(rig.evaluator.numbers(), [(1, 1), (4, 1)]);
     assert_eq!((rig.store.spans().len(), rig.audit.decisions().len()), (9, 2));
 }
 

@@ -77,6 +77,7 @@ fn server_tls(tls: &Field) -> Option<ServerTls> {
 
 fn records(records: &Field, problems: &Problems) -> Records {
     let duration = |key| records.at(key).duration().unwrap_or_default();
+    let conversation = records.at("conversation_attributes");
     Records {
         settle: duration("settle"),
         remote_settle: duration("remote_settle"),
@@ -85,7 +86,7 @@ fn records(records: &Field, problems: &Problems) -> Records {
         max_size: records.at("max_size_mib").size(MIB),
         matching: rules::matching(records.at("match"), problems),
         app_attributes: records.at("app_attributes").texts(),
-        conversation_attributes: records.at("conversation_attributes").texts(),
+        conversation_attributes: conversation.is_set().then(|| conversation.texts()),
     }
 }
 

@@ -6,11 +6,11 @@ use super::{apps, parsed};
 use crate::config::Settings;
 use crate::config::errors::Problems;
 use crate::config::field::{Field, Value};
-use crate::sampling::rules::{AttributeTest, Expected, MAX_ATTRIBUTE_TESTS, Match, Rule};
+use crate::sampling::rules::{AttributeTest, Expected, GENERATION, MAX_ATTRIBUTE_TESTS, Match, Rule};
 
 /// Each rule is tried on each record, and is a label in the metrics.
 const MAX_RULES: usize = 256;
-const MAX_NOT_DEPTH: usize = 8;
+const MAX_NESTING: usize = 8;
 /// What explanations and metrics call the rate of a record that no rule matched.
 const NO_RULE: &str = "default";
 
@@ -37,10 +37,14 @@ pub(super) fn all(rules: &Field, problems: &Problems) -> Vec<Rule> {
 
 pub(super) fn matching(field: &Field, problems: &Problems) -> Match {
     let matching = level(field, problems);
-    if matching.levels().count() > 1 + MAX_NOT_DEPTH {
-        problems.error(&field.path, format!("`not` is nested more than {MAX_NOT_DEPTH} deep"));
+    if nesting(&matching) > MAX_NESTING {
+        problems.error(&field.path, format!("`not` and `any` are nested more than {MAX_NESTING} deep"));
     }
     matching
+}
+
+fn nesting(matching: &Match) -> usize {
+    matching.nested().map(|inner| 1 + nesting(inner)).max().unwrap_or(0)
 }
 
 fn level(field: &Field, problems: &Problems) -> Match {
@@ -49,14 +53,20 @@ fn level(field: &Field, problems: &Problems) -> Match {
         problems.error(&condition.path, "has no value; give it one, or remove it");
     }
     let test = |(key, test): &(String, Field)| Some(AttributeTest::new(key.clone(), expected(test, problems)?));
-    let not = field.at("not");
+    let (any, not) = (field.at("any"), field.at("not"));
+    if any.is_empty_list() {
+        problems.error(&any.path, "lists no match, so nothing could match");
+    }
     Match {
         apps: apps(field.at("app"), problems),
         error: field.at("error").flag(),
         llm: field.at("llm").flag(),
+        generation: field.at("generation").flag(),
         min_duration: field.at("min_duration").duration(),
         min_tokens: field.at("min_tokens").whole(),
         attributes: field.at("attributes").entries().iter().filter_map(test).collect(),
+        span_name: expected(field.at("span_name"), problems).map(AttributeTest::of_span_name),
+        any: any.items().iter().map(|choice| level(choice, problems)).collect(),
         not: matches!(not.value, Value::Map(_)).then(|| Box::new(level(not, problems))),
     }
 }
@@ -102,12 +112,14 @@ fn compile(pattern: &str) -> Result<regex::Regex, String> {
 
 pub(super) fn check_attribute_tests(settings: &Settings, problems: &Problems) {
     let matches = settings.sampling.rules.iter().map(|rule| &rule.matching).chain([&settings.records.matching]);
-    let tests: HashSet<_> =
-        matches.flat_map(Match::levels).flat_map(|level| &level.attributes).map(|test| test.id).collect();
+    let mut tests = HashSet::new();
+    for level in matches.flat_map(Match::levels) {
+        tests.extend(level.tests().map(|test| test.id).chain(level.generation.map(|_| GENERATION)));
+    }
     if tests.len() > MAX_ATTRIBUTE_TESTS {
         let message = format!(
-            "these and records.match make {} different attribute tests; the most is {MAX_ATTRIBUTE_TESTS}, and \
-             a list of values counts as one",
+            "these and records.match make {} different tests of `attributes`, `span_name` and `generation`; the most \
+             is {MAX_ATTRIBUTE_TESTS}, and a list of values counts as one",
             tests.len()
         );
         problems.error("sampling.rules", message);

@@ -60,7 +60,9 @@ fn value(kind: Kind) -> Value {
         Kind::Usd => number(json!({"type": ["number", "null"], "exclusiveMinimum": 0})),
         Kind::Duration { .. } => described("duration"),
         Kind::Choice(choices) => json!({"anyOf": [{"enum": choices}, {"type": "null"}, defined("variable")]}),
-        Kind::List(item @ Kind::Section(_)) => json!({"type": ["array", "null"], "items": value(*item)}),
+        Kind::List(item @ (Kind::Section(_) | Kind::Match)) => {
+            json!({"type": ["array", "null"], "items": value(*item)})
+        }
         Kind::List(item) => json!({"anyOf": [{"type": "array", "items": value(*item)}, value(*item)]}),
         Kind::Map(values) => map(value(*values)),
         Kind::Headers => map(value(Kind::AnyText)),

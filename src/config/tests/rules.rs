@@ -13,7 +13,8 @@ fn a_rule_and_every_key_of_its_match() {
     let settings = from_yaml(
         "sampling: {rules: [
             {name: a, sample_rate: 0.5, paced: false,
-             match: {app: shop, error: true, llm: false, min_duration: 10s, min_tokens: 7, not: {app: [1, b]}}},
+             match: {app: shop, error: true, llm: false, min_duration: 10s, min_tokens: 7, not: {app: [1, b]},
+                     generation: true, any: [{error: false}, {}]}},
             {name: b, sample_rate: 0, match: {}}]}",
     );
     let matching = Match {
@@ -22,8 +23,10 @@ fn a_rule_and_every_key_of_its_match() {
         llm: Some(false),
         min_duration: Some(Duration::from_secs(10)),
         min_tokens: Some(7),
-        attributes: vec![],
+        generation: Some(true),
+        any: vec![Match { error: Some(false), ..Match::default() }, Match::default()],
         not: Some(Box::new(Match { apps: Some(vec!["1".into(), "b".into()]), ..Match::default() })),
+        ..Match::default()
     };
     let first = Rule { name: "a".into(), matching, rate: 0.5, paced: false };
     let second = Rule { name: "b".into(), matching: Match::default(), rate: 0.0, paced: true };
@@ -57,6 +60,11 @@ fn mistakes_in_a_match_are_refused() {
         ("{error: }", "error", "has no value"),
         ("{not: }", "not", "has no value"),
         ("{not: {app: []}}", "not.app", "names no app"),
+        ("{any: []}", "any", "lists no match"),
+        ("{any: {error: true}}", "any", "expected a list"),
+        ("{any: [{llm: true}, {eror: true}]}", "any[1].eror", "did you mean `error`?"),
+        ("{span_name: []}", "span_name", "lists no value"),
+        ("{span_name: {}}", "span_name.regex", "is missing"),
         ("{attributes: {a: }}", "attributes.a", "has no value"),
         ("{attributes: {a: []}}", "attributes.a", "lists no value"),
         ("{attributes: {a: {}}}", "attributes.a", "{regex"),
@@ -102,4 +110,6 @@ fn limits_are_exact() {
     let nested = |depth| format!("{}{{llm: true}}{}", "{not: ".repeat(depth), "}".repeat(depth));
     assert_eq!(matching(&nested(8)).levels().count(), 9);
     assert_refused(&format!("records: {{match: {}}}", nested(9)), "records.match", "more than 8 deep");
+    assert_refused(&format!("records: {{match: {{any: [{}]}}}}", nested(8)), "records.match", "more than 8 deep");
+    assert_eq!(matching(&format!("{{any: [{}]}}", "{llm: true}, ".repeat(20))).any.len(), 20);
 }

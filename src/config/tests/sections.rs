@@ -23,7 +23,7 @@ fn the_defaults() {
     );
     assert_eq!((records.max_size, &records.matching), (64 * MIB, &Match::default()));
     assert_eq!(records.app_attributes, ["ai.observability.app_name", "service.name"]);
-    assert_eq!(records.conversation_attributes.len(), 5);
+    assert_eq!(records.conversation_attributes, None);
     assert_eq!(settings.sampling, SamplingConfig::default());
     assert_eq!(settings.exporters, from_yaml("exporters: {debug: {records: none, decisions: all}}").exporters);
     assert_eq!(settings.memory_limit, 512 * MIB);

@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::with_env;
 use crate::config::hidden_rules::is_impossible;
-use crate::sampling::rules::{Facts, Match};
+use crate::sampling::rules::{Facts, GENERATION, Match};
 
 fn warnings(text: &str) -> Vec<String> {
     with_env(text, &[]).unwrap().warnings
@@ -85,6 +85,8 @@ fn exporter_settings_that_do_nothing() {
 fn a_rule_is_hidden_by_a_wider_one_before_it_and_not_by_a_narrower() {
     for (wide, narrow) in [
         ("{}", "{llm: true}"),
+        ("{any: [{error: true}, {generation: true}]}", "{generation: true}"),
+        ("{span_name: {regex: '^chat'}}", "{span_name: chat}"),
         ("{error: true}", "{error: true, app: a}"),
         ("{app: [a, b]}", "{app: b}"),
         ("{min_duration: 5s}", "{min_duration: 10s}"),
@@ -118,8 +120,12 @@ fn random_match(rng: &mut StdRng, depth: u32) -> Match {
         llm: rng.random_bool(0.3).then(|| rng.random()),
         min_duration: rng.random_bool(0.3).then(|| Duration::from_secs(rng.random_range(0..3))),
         min_tokens: rng.random_bool(0.3).then(|| rng.random_range(0..3)),
-        attributes: vec![],
+        generation: rng.random_bool(0.15).then(|| rng.random()),
+        any: Vec::from_iter(
+            (0..2).take(2 * usize::from(depth == 2 && rng.random_bool(0.3))).map(|_| random_match(rng, 0)),
+        ),
         not: (depth > 0 && rng.random_bool(0.4)).then(|| Box::new(random_match(rng, depth - 1))),
+        ..Match::default()
     }
 }
 
@@ -130,15 +136,15 @@ fn the_search_agrees_with_trying_every_record() {
         llm: n / 2 % 2 == 1,
         longest: Duration::from_secs(n / 4 % 3),
         tokens: n / 12 % 3,
-        app: Some(["a", "b", "other"][n as usize / 36]),
-        passed_tests: &[],
+        app: Some(["a", "b", "other"][n as usize / 36 % 3]),
+        passed_tests: if n < 108 { &[] } else { &[GENERATION] },
     };
     let mut rng = StdRng::seed_from_u64(4);
     let mut hidden = 0;
     for _ in 0..3000 {
         let [first, second, last] = [(); 3].map(|()| random_match(&mut rng, 2));
         let reached =
-            (0..108).map(record).any(|facts| last.holds(&facts) && !first.holds(&facts) && !second.holds(&facts));
+            (0..216).map(record).any(|facts| last.holds(&facts) && !first.holds(&facts) && !second.holds(&facts));
         assert_eq!(is_impossible(&[&last], &[&first, &second]), !reached, "{first:?}\n{second:?}\n{last:?}");
         hidden += usize::from(!reached);
     }

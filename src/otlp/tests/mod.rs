@@ -1,6 +1,7 @@
 //! The scanner, the writer and the stamp, held to prost on generated and on damaged requests.
 
 mod checks;
+mod conventions;
 mod generate;
 mod properties;
 mod reference;

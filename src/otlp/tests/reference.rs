@@ -42,7 +42,7 @@ pub fn keys() -> Keys {
         max_size: 0,
         matching: Match::default(),
         app_attributes: APP_KEYS.map(String::from).into(),
-        conversation_attributes: CONVERSATION_KEYS.map(String::from).into(),
+        conversation_attributes: Some(CONVERSATION_KEYS.map(String::from).into()),
     };
     Keys::new(&records, &SamplingConfig { rules, by_conversation: true, ..SamplingConfig::default() })
 }
@@ -152,7 +152,10 @@ impl<'a> Placed<'a> {
                 _ => test(value),
             }
         }
-        let any = |key, test| self.own_or_inherited(key).into_iter().any(|value| passes(value, in_arrays, test));
+        let any = |key, test| {
+            let in_events = self.span.events.iter().flat_map(|event| values(&event.attributes, key));
+            in_events.chain(self.own_or_inherited(key)).any(|value| passes(value, in_arrays, test))
+        };
         u64::from(any("user.feedback", |value| text(value) == Some("bad")))
             | u64::from(any("retries", |value| number(value).is_some_and(|number| number >= 2.0))) << 1
     }
@@ -173,9 +176,10 @@ impl<'a> Placed<'a> {
                 || key.starts_with("llm.")
                 || key.starts_with("gen_ai.") && key != "gen_ai.conversation.id"
         };
-        let kind = self.own("openinference.span.kind").pop().and_then(text);
+        let mut kinds = self.own("openinference.span.kind").into_iter().filter_map(text);
         let [total, input, output] = TOKEN_KEYS.map(|keys| {
-            keys.split(' ').flat_map(|key| self.own(key)).filter_map(number).map(|n| n as u32).max().unwrap_or(0)
+            let counts = keys.split(' ').flat_map(|key| self.own(key)).filter_map(number);
+            counts.filter(|count| *count < 1e9).map(|count| count as u32).max().unwrap_or(0)
         });
         let last_number = |key| self.stated(key).pop().and_then(number).map(f64::to_bits);
         Facts {
@@ -190,7 +194,7 @@ impl<'a> Placed<'a> {
             span_type,
             evaluation: !matches!(span_type, SpanType::Other | SpanType::RecordRoot)
                 || self.last_id("eval.eval_root_id").is_some()
-                || !has_parent && kind.is_some_and(|kind| kind.eq_ignore_ascii_case("evaluator")),
+                || kinds.any(|kind| kind.eq_ignore_ascii_case("evaluator")),
             tokens: total.max(input.saturating_add(output)),
             app: self.first_of(&APP_KEYS),
             conversation: self.first_of(&CONVERSATION_KEYS),
