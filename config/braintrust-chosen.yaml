@@ -5,7 +5,9 @@
 # Needs BRAINTRUST_API_KEY, and BRAINTRUST_PARENT such as project_name:shop.
 
 records:
-  match: {llm: true}
+  match:  # a model wrote an answer, or failed to; an embedding alone has nothing to judge
+    any: [{generation: true}, {llm: true, error: true}]
+  app_attributes: [ai.observability.app_name, braintrust.parent, service.name]
 
 sampling:
   sample_rate: 0.1
@@ -24,5 +26,6 @@ exporters:
     headers:
       authorization: Bearer ${env:BRAINTRUST_API_KEY}
       x-bt-parent: ${env:BRAINTRUST_PARENT}
+    max_request_size: 10000000  # it takes 10 MB
     records: chosen
     stamp_prefix: braintrust.metadata.

@@ -17,7 +17,8 @@ admin:
   endpoint: ${env:EVALSIEVE_HOST:-localhost}:18888
 
 records:
-  match: {llm: true}
+  match:  # a model wrote an answer, or failed to; an embedding alone has nothing to judge
+    any: [{generation: true}, {llm: true, error: true}]
 
 sampling:
   sample_rate: 0.1

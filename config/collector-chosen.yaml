@@ -15,7 +15,8 @@ admin:
   endpoint: ${env:EVALSIEVE_HOST:-localhost}:18888
 
 records:
-  match: {llm: true}
+  match:  # a model wrote an answer, or failed to; an embedding alone has nothing to judge
+    any: [{generation: true}, {llm: true, error: true}]
 
 sampling:
   sample_rate: 0.1
@@ -32,3 +33,4 @@ exporters:
   otlp_http/evaluator:
     endpoint: ${env:EVALUATOR_ENDPOINT:-http://localhost:4319}
     records: chosen
+    when_full: throttle  # a dead evaluator must not stop the Collector, and with it the store

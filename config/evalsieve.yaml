@@ -12,7 +12,8 @@ receivers:
         endpoint: ${env:EVALSIEVE_HOST:-localhost}:4318
 
 records:
-  match: {llm: true}    # a trace with no LLM span has nothing to judge
+  match:  # a model wrote an answer, or failed to; an embedding alone has nothing to judge
+    any: [{generation: true}, {llm: true, error: true}]
 
 sampling:
   sample_rate: 0.1      # one rate for every app, so that none is outside the budget

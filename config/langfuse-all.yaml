@@ -5,9 +5,12 @@
 #   metadata key eval_decision_reason equals evaluated
 #
 # export LANGFUSE_AUTH="$(printf %s "$LANGFUSE_PUBLIC_KEY:$LANGFUSE_SECRET_KEY" | base64 | tr -d '\n')"
+#
+# Langfuse's SDK names no app: set OTEL_SERVICE_NAME in each.
 
 records:
-  match: {llm: true}
+  match:  # a model wrote an answer, or failed to; an embedding alone has nothing to judge
+    any: [{generation: true}, {llm: true, error: true}]
 
 sampling:
   sample_rate: 0.1
@@ -26,6 +29,7 @@ exporters:
     headers:
       authorization: Basic ${env:LANGFUSE_AUTH}
       x-langfuse-ingestion-version: "4"
+    max_request_size: 5000000  # its cloud takes 5 MB
     records: all
     stamp_prefix: langfuse.trace.metadata.
     stamp_spans: all  # Langfuse filters single observations, so each needs the stamp

@@ -5,7 +5,9 @@
 # Needs LANGSMITH_API_KEY.
 
 records:
-  match: {llm: true}
+  match:  # a model wrote an answer, or failed to; an embedding alone has nothing to judge
+    any: [{generation: true}, {llm: true, error: true}]
+  app_attributes: [ai.observability.app_name, langsmith.trace.session_name, service.name]
 
 sampling:
   sample_rate: 0.1
@@ -24,5 +26,6 @@ exporters:
     headers:
       x-api-key: ${env:LANGSMITH_API_KEY}
       langsmith-project: ${env:LANGSMITH_PROJECT:-default}
+    max_request_size: 20000000  # as its own SDK sends
     records: chosen
     stamp_prefix: langsmith.metadata.

@@ -5,7 +5,8 @@
 # For Opik Cloud, set OPIK_URL_OVERRIDE=https://www.comet.com/opik/api, OPIK_API_KEY and OPIK_WORKSPACE.
 
 records:
-  match: {llm: true}
+  match:  # a model wrote an answer, or failed to; an embedding alone has nothing to judge
+    any: [{generation: true}, {llm: true, error: true}]
 
 sampling:
   sample_rate: 0.1

@@ -5,7 +5,9 @@
 # Phoenix listens on 4317 too: on one machine, start it with PHOENIX_GRPC_PORT=14317.
 
 records:
-  match: {llm: true}
+  match:  # a model wrote an answer, or failed to; an embedding alone has nothing to judge
+    any: [{generation: true}, {llm: true, error: true}]
+  app_attributes: [ai.observability.app_name, openinference.project.name, service.name]
 
 sampling:
   sample_rate: 0.1
@@ -22,4 +24,5 @@ exporters:
   otlp_http/phoenix:
     endpoint: ${env:PHOENIX_COLLECTOR_ENDPOINT:-http://localhost:6006}
     # headers: {authorization: "Bearer ${env:PHOENIX_API_KEY}"}
+    max_request_size: 20971520  # so that one long prompt is not lost
     records: chosen

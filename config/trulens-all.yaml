@@ -6,7 +6,8 @@
 #   ai.observability.eval_decision.eval_decision_reason = evaluated
 
 records:
-  match: {llm: true}
+  match:  # a model wrote an answer, or failed to; an embedding alone has nothing to judge
+    any: [{generation: true}, {llm: true, error: true}]
 
 sampling:
   sample_rate: 0.1

@@ -4,7 +4,8 @@
 # examples/with_trulens/evaluator.py is such an evaluator.
 
 records:
-  match: {llm: true}
+  match:  # a model wrote an answer, or failed to; an embedding alone has nothing to judge
+    any: [{generation: true}, {llm: true, error: true}]
 
 sampling:
   sample_rate: 0.1

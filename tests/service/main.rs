@@ -16,5 +16,6 @@ mod reference;
 mod reload;
 mod reports;
 mod routing;
+mod shipped;
 mod signals;
 mod startup;
