@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -10,6 +12,10 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig, WantsVerifier};
 
 use crate::config::{ClientTls, ServerTls};
+use crate::logging::warn_seldom;
+
+/// The longest that a changed file goes unnoticed.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
@@ -25,6 +31,80 @@ pub enum TlsError {
     NoSystemRoots,
     #[error("cannot set up TLS: {0}")]
     Provider(#[from] rustls::Error),
+}
+
+type Build<Config> = Box<dyn Fn() -> Result<Arc<Config>, TlsError> + Send + Sync>;
+
+/// Settings that are made again when their files change, as when a certificate is renewed in place.
+pub struct Renewed<Config> {
+    files: Vec<PathBuf>,
+    build: Build<Config>,
+    state: Mutex<Built<Config>>,
+}
+
+struct Built<Config> {
+    config: Arc<Config>,
+    /// Of each file. Its time would not do, since a swapped symlink may bring an older one.
+    checksums: Vec<Option<u32>>,
+    looked: Instant,
+}
+
+fn checksums(files: &[PathBuf]) -> Vec<Option<u32>> {
+    // A pipe can be read only once.
+    files.iter().map(|file| Some(crc32fast::hash(&file.is_file().then(|| std::fs::read(file).ok())??))).collect()
+}
+
+impl<Config> Built<Config> {
+    fn new(files: &[PathBuf], build: &Build<Config>) -> Result<Self, TlsError> {
+        // Taken first, so that a change during the build is noticed next time.
+        let checksums = checksums(files);
+        Ok(Self { config: build()?, checksums, looked: Instant::now() })
+    }
+}
+
+impl<Config> Renewed<Config> {
+    pub fn new(
+        files: Vec<PathBuf>,
+        build: impl Fn() -> Result<Arc<Config>, TlsError> + Send + Sync + 'static,
+    ) -> Result<Self, TlsError> {
+        let build: Build<Config> = Box::new(build);
+        Ok(Self { state: Mutex::new(Built::new(&files, &build)?), files, build })
+    }
+
+    pub fn renew(&self) -> Result<(), TlsError> {
+        *self.state.lock() = Built::new(&self.files, &self.build)?;
+        Ok(())
+    }
+
+    /// The last that could be made: a certificate and its key are seldom replaced at the same instant.
+    pub fn current(&self) -> Arc<Config> {
+        let state = &mut *self.state.lock();
+        if state.looked.elapsed() >= LOOK_EVERY {
+            state.looked = Instant::now();
+            if checksums(&self.files) != state.checksums {
+                match Built::new(&self.files, &self.build) {
+                    Ok(built) => {
+                        *state = built;
+                        tracing::info!("TLS files have changed, and are in use: {:?}", self.files);
+                    }
+                    Err(error) => warn_seldom!("TLS files have changed, but the earlier ones stay in use: {error}"),
+                }
+            }
+        }
+        state.config.clone()
+    }
+}
+
+impl ServerTls {
+    pub fn files(&self) -> Vec<PathBuf> {
+        [&self.cert_file, &self.key_file].into_iter().chain(&self.client_ca_file).cloned().collect()
+    }
+}
+
+impl ClientTls {
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.identity.iter().flat_map(|(cert, key)| [cert, key]).chain(&self.ca_file).cloned().collect()
+    }
 }
 
 /// Offers HTTP/2 and HTTP/1.1. With `client_ca_file`, a client must show a certificate from that authority.
@@ -53,6 +133,15 @@ pub fn client_config(tls: &ClientTls) -> Result<ClientConfig, TlsError> {
             with_identity(cert_file, key_file, |chain, key| builder.with_client_auth_cert(chain, key))
         }
     }
+}
+
+/// A proxy may have its certificate from either `ca_file` or a public authority, and is shown none.
+pub fn proxy_config(tls: &ClientTls) -> Result<ClientConfig, TlsError> {
+    let mut roots = tls.ca_file.as_deref().map_or_else(system_roots, authorities)?;
+    if tls.ca_file.is_some() {
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    }
+    Ok(client_builder()?.with_root_certificates(roots).with_no_client_auth())
 }
 
 /// For a client that only speaks plain text: it reads no file and trusts nobody.

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use http::Uri;
 use url::Url;
 
-use super::{Secret, Signal};
+use super::{Proxy, Secret, Signal};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum AddressError {
@@ -29,6 +29,8 @@ pub(super) enum AddressError {
     Ledger,
     #[error("already holds a password; give it here or in `password`, not both")]
     TwoPasswords,
+    #[error("expected http://[user:password@]host[:port], or https://; in a password, write / ? # as %2F %3F %23")]
+    Proxy,
 }
 
 /// `host:port`, in a form that can be bound.
@@ -102,6 +104,20 @@ pub(super) fn grpc(text: &str, insecure: bool) -> Result<Uri, AddressError> {
 pub(super) fn grpc_url(text: &str) -> Result<Uri, AddressError> {
     let uri = whole_url(text)?;
     if uri.path() == "/" && uri.query().is_none() { Ok(uri) } else { Err(AddressError::GrpcPath) }
+}
+
+/// With no scheme it is `http`, as in `HTTPS_PROXY`.
+pub(super) fn proxy(text: &str) -> Result<Proxy, AddressError> {
+    let text = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+    let url = Url::parse(&text).map_err(|_| AddressError::Proxy)?;
+    // With such a character unescaped in a password, the user would be taken for the host.
+    if !matches!(url.scheme(), "http" | "https") || &url[url::Position::BeforePath..] != "/" {
+        return Err(AddressError::Proxy);
+    }
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let credentials =
+        (pair != ":").then(|| Secret::new(percent_encoding::percent_decode_str(&pair).decode_utf8_lossy()));
+    Ok(Proxy { url: url.origin().ascii_serialization().parse()?, credentials })
 }
 
 pub(super) fn is_tls(uri: &Uri) -> bool {

@@ -291,9 +291,16 @@ pub(super) const HTTP: &[Key] = &[
 
 const SEND_HEADERS: Key = key("headers", Headers, Is("{}"), "Sent with every request. Their values are never logged.");
 
+pub(super) const PROXY_URL: Key = key(
+    "proxy_url",
+    Text,
+    Unset,
+    "A proxy to go through: `http://[user:password@]host:port`, or `https://`. `HTTPS_PROXY` is not read.",
+);
+
 pub(super) const OTLP: &[Key] = &[
     SEND_HEADERS,
-    key("compression", Choice(&["gzip", "none"]), Is("gzip"), "How requests are compressed."),
+    key("compression", Choice(&["gzip", "zstd", "none"]), Is("gzip"), "How requests are compressed."),
     key("timeout", PERIOD, Is("30s"), "How long one attempt may take."),
     key(
         "max_request_size",
@@ -301,6 +308,7 @@ pub(super) const OTLP: &[Key] = &[
         Is("4128768"),
         "The largest request in bytes, before compression. The default is 64 KiB below gRPC's usual 4 MiB.",
     ),
+    PROXY_URL,
     key("tls", Section(EXPORTER_TLS), Unset, "How the connection is secured."),
     key("retry_on_failure", Section(RETRY), Unset, "What happens after an error that OTLP calls retryable."),
 ];

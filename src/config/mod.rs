@@ -58,6 +58,7 @@ pub fn parse(text: &str, file: &Path, env: Env<'_>) -> Result<Loaded, ConfigErro
     let settings = build::settings(&check::document(&document, env, &problems), &problems);
     let mut warnings = problems.into_warnings(file)?;
     warnings.extend(warnings::about(&settings));
+    warnings.extend(warnings::unused_proxy(&settings, env));
     Ok(Loaded { settings, warnings })
 }
 

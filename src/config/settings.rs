@@ -164,13 +164,37 @@ pub struct Rotation {
 pub struct Otlp {
     pub protocol: Protocol,
     pub headers: Headers,
-    pub gzip: bool,
+    pub compression: Option<Compression>,
     pub timeout: Duration,
     pub tls: ClientTls,
+    pub proxy: Option<Proxy>,
     /// `None` when `retry_on_failure.enabled` is false.
     pub retry: Option<Retry>,
     /// Bytes, uncompressed.
     pub max_request_size: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Gzip => "gzip",
+            Self::Zstd => "zstd",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Proxy {
+    /// Its scheme, host and port alone.
+    pub url: http::Uri,
+    /// `user:password`.
+    pub credentials: Option<Secret>,
 }
 
 /// Every URI has a scheme, and `https` means TLS.

@@ -1,7 +1,7 @@
 //! Settings that are valid, but do nothing or less than they seem to.
 
 use super::hidden_rules::is_impossible;
-use super::{Destination, Exporter, Listener, Protocol, Selection, Settings, Signal};
+use super::{Destination, Env, Exporter, Listener, Protocol, Selection, Settings, Signal};
 use crate::sampling::SamplingConfig;
 use crate::sampling::config::{EACH_OTHER_APP, Limits, Rates};
 use crate::sampling::rules::{Match, Rule};
@@ -18,6 +18,22 @@ pub(super) fn about(settings: &Settings) -> Vec<String> {
         warnings.exporter(exporter, settings);
     }
     warnings.0
+}
+
+/// Other programs obey these variables, so a user expects it. But they are often set for a whole machine, and prompts
+/// must go through a proxy only when someone has said so.
+pub(super) fn unused_proxy(settings: &Settings, env: Env<'_>) -> Option<String> {
+    let names = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
+    let variable = names.into_iter().find(|name| env(name).is_some_and(|value| !value.is_empty()))?;
+    let proxies = Vec::from_iter(settings.exporters.iter().filter_map(|exporter| match &exporter.destination {
+        Destination::Otlp(otlp) => Some((&exporter.name, &otlp.proxy)),
+        _ => None,
+    }));
+    let (name, _) = proxies.first().filter(|_| proxies.iter().all(|(_, proxy)| proxy.is_none()))?;
+    Some(format!(
+        "exporters.{name}: connects directly, though {variable} is set; to go through that proxy, set \
+         `proxy_url: ${{env:{variable}}}`"
+    ))
 }
 
 struct Warnings(Vec<String>);

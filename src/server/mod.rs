@@ -2,6 +2,7 @@
 
 mod connection;
 mod port;
+mod roster;
 mod tokens;
 
 use bytes::Bytes;

@@ -5,14 +5,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use rustls::ServerConfig;
 use tokio::net::{TcpListener, lookup_host};
 use tokio_rustls::TlsAcceptor;
 
 use super::{Connections, Request, Response};
 use crate::config::ServerTls;
 use crate::logging::warn_seldom;
-use crate::tls::{self, TlsError};
+use crate::tls::{self, Renewed, TlsError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListenError {
@@ -30,17 +30,14 @@ pub struct Port {
     key: &'static str,
     pub address: SocketAddr,
     listeners: Vec<TcpListener>,
-    tls: Option<(ServerTls, Arc<Mutex<TlsAcceptor>>)>,
-}
-
-fn acceptor(key: &'static str, files: &ServerTls) -> Result<TlsAcceptor, ListenError> {
-    tls::server_config(files).map(TlsAcceptor::from).map_err(|cause| ListenError::Tls { key, cause })
+    tls: Option<Arc<Renewed<ServerConfig>>>,
 }
 
 impl Port {
     /// `key` is the section of the configuration, for errors.
     pub async fn bind(key: &'static str, endpoint: &str, tls: Option<&ServerTls>) -> Result<Self, ListenError> {
-        let tls = tls.map(|files| Ok((files.clone(), Arc::new(Mutex::new(acceptor(key, files)?))))).transpose()?;
+        let renewed = |settings: ServerTls| Renewed::new(settings.files(), move || tls::server_config(&settings));
+        let tls = tls.cloned().map(renewed).transpose().map_err(|cause| ListenError::Tls { key, cause })?.map(Arc::new);
         let (address, listeners) =
             listen(endpoint).await.map_err(|cause| ListenError::Bind { key, endpoint: endpoint.to_owned(), cause })?;
         Ok(Self { key, address, listeners, tls })
@@ -52,10 +49,7 @@ impl Port {
 
     /// Reads the certificate files again, for new connections.
     pub fn renew_certificate(&self) -> Result<(), ListenError> {
-        if let Some((files, current)) = &self.tls {
-            *current.lock() = acceptor(self.key, files)?;
-        }
-        Ok(())
+        self.tls.as_ref().map_or(Ok(()), |tls| tls.renew()).map_err(|cause| ListenError::Tls { key: self.key, cause })
     }
 
     pub fn serve<F>(&mut self, connections: &Connections, handle: impl Fn(Request) -> F + Clone + Send + Sync + 'static)
@@ -64,12 +58,13 @@ impl Port {
     {
         for listener in self.listeners.drain(..) {
             let (connections, handle) = (connections.clone(), handle.clone());
-            let tls = self.tls.as_ref().map(|(_, current)| current.clone());
+            let tls = self.tls.clone();
             tokio::spawn(async move {
                 while let Some(accepted) = connections.closing.run_until_cancelled(listener.accept()).await {
                     match accepted {
                         Ok((stream, _)) => {
-                            connections.spawn(stream, tls.as_ref().map(|tls| tls.lock().clone()), handle.clone())
+                            let acceptor = tls.as_ref().map(|tls| TlsAcceptor::from(tls.current()));
+                            connections.spawn(stream, acceptor, handle.clone()).await;
                         }
                         Err(error) => {
                             warn_seldom!("cannot accept a connection: {error}");

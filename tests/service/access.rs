@@ -67,6 +67,16 @@ fn a_tls_receiver_takes_no_plain_text_and_renews_its_certificate_at_sighup() {
     sieve.wait_for_log("reloaded");
     assert_eq!(is_taken(&sieve, |client| client.tls(new.client(None))), [true; 2]);
     assert_eq!(sieve.figure("/spans/accepted"), 4.0);
+
+    sieve.folder.write("key.pem", "half written");
+    wait_for("the bad file to be noticed", || {
+        assert_eq!(is_taken(&sieve, |client| client.tls(new.client(None))), [true; 2]);
+        sieve.log().contains("the earlier ones stay in use")
+    });
+    old.write_files(&sieve.folder);
+    wait_for("the files to be read with no signal", || {
+        is_taken(&sieve, |client| client.tls(old.client(None))) == [true; 2]
+    });
 }
 
 #[test]

@@ -184,12 +184,56 @@ fn endless_app_names_do_not_grow_the_status_or_the_metrics() {
 }
 
 #[test]
-fn connections_past_the_limit_are_closed_and_the_admin_port_still_answers() {
+fn at_the_limit_of_connections_the_longest_idle_gives_way() {
     let sieve = Sieve::start(json!({"memory_limit_mib": 16}));
-    let address = sieve.http().address;
-    let idle = Vec::from_iter((0..120).map(|_| TcpStream::connect(address).unwrap()));
-    sieve.wait_for_log("a connection was closed");
-    sieve.admin().get("/healthz").ok();
-    drop(idle);
-    wait_for("a free connection", || sieve.http().export(&request([])).is_ok());
+    let served = || {
+        let mut stream = TcpStream::connect(sieve.http().address).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        assert!(is_served(&mut stream));
+        stream
+    };
+    let (mut first, mut in_use) = (served(), served());
+    let mut others = Vec::new();
+    for _ in 0..200 {
+        others.push(served());
+        assert!(is_served(&mut in_use));
+    }
+    assert_eq!(first.read(&mut [0]).unwrap(), 0);
+    assert_unharmed(&sieve);
+}
+
+/// Whether an empty request is taken on this connection.
+fn is_served(stream: &mut TcpStream) -> bool {
+    let request =
+        format!("POST /v1/traces HTTP/1.1\r\nhost: a\r\ncontent-type: {PROTOBUF}\r\ncontent-length: 0\r\n\r\n");
+    let mut reply = [0; 1024];
+    stream.write_all(request.as_bytes()).is_ok()
+        && stream.read(&mut reply).is_ok()
+        && reply.starts_with(b"HTTP/1.1 200")
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_soft_limit_on_open_files_is_raised_and_the_hard_one_leaves_room_for_the_admin_port() {
+    let (folder, binary) = (Folder::new(json!({})), env!("CARGO_BIN_EXE_evalsieve"));
+    let script = format!("ulimit -Sn 64 && ulimit -Hn 256 && exec '{binary}' run --config {CONFIG_FILE} 2>log");
+    folder.write("log", "");
+    let mut child =
+        std::process::Command::new("sh").current_dir(folder.path(".")).args(["-c", &script]).spawn().unwrap();
+    let outcome = std::panic::catch_unwind(|| {
+        let port = |name: &str| {
+            let find = || folder.read("log").split_once(&format!(" for {name}"))?.0.rsplit(' ').next()?.parse().ok();
+            wait_for_some("the port", find)
+        };
+        let (http, admin) = (port("http"), port("admin"));
+        let mut streams = Vec::new();
+        for _ in 0..300 {
+            assert!(is_served(streams.push_mut(TcpStream::connect(http).unwrap())));
+        }
+        Client::new(admin).get("/healthz").ok();
+        assert!(streams.iter_mut().rev().take(100).all(is_served));
+    });
+    child.kill().unwrap();
+    child.wait().unwrap();
+    outcome.unwrap();
 }

@@ -1,11 +1,11 @@
-//! Headers, tokens and client TLS.
+//! Headers, tokens, proxies and client TLS.
 
 use http::{HeaderName, HeaderValue};
 
 use super::{parsed, path};
 use crate::config::errors::Problems;
 use crate::config::field::Field;
-use crate::config::{ClientTls, Headers, Secret, address};
+use crate::config::{ClientTls, Headers, Proxy, Secret, address};
 
 /// These describe one request or connection, so a fixed or forwarded value would corrupt it.
 const TRANSPORT_HEADERS: &[&str] =
@@ -58,6 +58,10 @@ pub(super) fn bearer_tokens(tokens: &Field, problems: &Problems) -> Vec<Secret> 
         }
     };
     tokens.items().iter().filter_map(|field| parsed(field, problems, token)).collect()
+}
+
+pub(super) fn proxy(url: &Field, problems: &Problems) -> Option<Proxy> {
+    parsed(url, problems, address::proxy)
 }
 
 /// `if_plain` says how to turn TLS on, when the connection would not use it.

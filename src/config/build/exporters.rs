@@ -7,7 +7,8 @@ use crate::config::errors::Problems;
 use crate::config::field::{Field, Value};
 use crate::config::kind::Transport;
 use crate::config::{
-    Destination, Exporter, MIB, Otlp, Protocol, Retry, Rotation, Route, Selection, Signal, WhenFull, address, keys,
+    Compression, Destination, Exporter, MIB, Otlp, Protocol, Retry, Rotation, Route, Selection, Signal, WhenFull,
+    address, keys,
 };
 
 /// A set of exporters is kept as the bits of one word.
@@ -151,16 +152,21 @@ fn otlp(
     if uses_tls && insecure.flag() == Some(true) {
         problems.warn(&insecure.path, "does nothing: an https:// endpoint uses TLS, and its certificate is checked");
     }
-    let if_plain = (!uses_tls && !uris.is_empty()).then_some("start the endpoint with https://");
+    let proxy = connection::proxy(exporter.at("proxy_url"), problems);
+    let proxy_uses_tls = proxy.as_ref().is_some_and(|proxy| address::is_tls(&proxy.url));
+    let if_plain = (!uses_tls && !proxy_uses_tls && !uris.is_empty()).then_some("start the endpoint with https://");
     let tls = connection::client_tls(exporter.at("tls"), if_plain, problems);
     let headers = connection::headers(exporter.at("headers"), transport == Transport::Grpc, problems);
     let retry = retry(exporter.at("retry_on_failure"), problems);
     Some(Destination::Otlp(Box::new(Otlp {
         protocol: protocol?,
         headers,
-        gzip: exporter.at("compression").is("gzip"),
+        compression: [Compression::Gzip, Compression::Zstd]
+            .into_iter()
+            .find(|it| exporter.at("compression").is(it.as_str())),
         timeout: exporter.at("timeout").duration()?,
         tls,
+        proxy,
         retry,
         max_request_size: exporter.at("max_request_size").size(1),
     })))

@@ -65,7 +65,8 @@ fn otlp_defaults_and_their_overrides() {
     let defaults = Otlp {
         protocol: Protocol::Grpc { endpoint: uri("https://a:1") },
         headers: vec![],
-        gzip: true,
+        compression: Some(crate::config::Compression::Gzip),
+        proxy: None,
         timeout: seconds(30),
         tls: ClientTls::default(),
         retry: Some(Retry { initial_interval: seconds(1), max_interval: seconds(30), max_elapsed_time: None }),
@@ -77,7 +78,7 @@ fn otlp_defaults_and_their_overrides() {
         retry_on_failure: {initial_interval: 1m, max_elapsed_time: 5m}}";
     let expected = Otlp {
         headers: vec![("x-key".parse().unwrap(), Secret::new("k"))],
-        gzip: false,
+        compression: None,
         timeout: seconds(2),
         tls: ClientTls {
             ca_file: Some("ca".into()),
@@ -94,6 +95,28 @@ fn otlp_defaults_and_their_overrides() {
     };
     assert_eq!(otlp(entry), expected);
     assert_eq!(otlp("otlp: {endpoint: 'a:1', retry_on_failure: {enabled: false}}").retry, None);
+}
+
+#[test]
+fn a_proxys_credentials_are_kept_apart_from_its_address() {
+    for (written, url, credentials) in [
+        ("proxy:3128", "http://proxy:3128", None),
+        ("https://proxy/", "https://proxy", None),
+        ("http://me%40corp:p@ss%2F1@[::1]:8080", "http://[::1]:8080", Some("me@corp:p@ss/1")),
+    ] {
+        let proxy = otlp(&format!("otlp: {{endpoint: 'a:1', proxy_url: '{written}'}}")).proxy.unwrap();
+        assert_eq!((proxy.url, proxy.credentials), (uri(url), credentials.map(Secret::new)));
+    }
+}
+
+#[test]
+fn a_proxy_in_the_environment_is_not_used_and_draws_a_warning() {
+    let warnings = |more: &str| {
+        let text = format!("exporters:\n  otlp:\n    endpoint: a:1\n    {more}");
+        super::with_env(&text, &[("HTTPS_PROXY", "http://me:SECRET@proxy:3128")]).unwrap().warnings.concat()
+    };
+    assert!(warnings("").ends_with("set `proxy_url: ${env:HTTPS_PROXY}`"));
+    assert_eq!(warnings("proxy_url: ${env:HTTPS_PROXY}"), "");
 }
 
 #[test]
@@ -149,7 +172,9 @@ fn mistakes_are_refused() {
         ("otlp: {endpoint: a}", "otlp.endpoint", "host:port"),
         ("otlp: {endpoint: 'http://a/v1/traces'}", "otlp.endpoint", "over HTTP"),
         ("otlp: {endpoint: 'a:1', encoding: json}", "otlp.encoding", "unknown key"),
-        ("otlp: {endpoint: 'a:1', compression: zstd}", "otlp.compression", "gzip, none"),
+        ("otlp: {endpoint: 'a:1', compression: snappy}", "otlp.compression", "gzip, zstd, none"),
+        ("otlp: {endpoint: 'a:1', proxy_url: 'socks5://p:1'}", "otlp.proxy_url", "expected http://"),
+        ("otlp: {endpoint: 'a:1', proxy_url: 'http://me:12/34@p:1'}", "otlp.proxy_url", "%2F"),
         ("otlp: {endpoint: 'a:1', apps: []}", "otlp.apps", "names no app"),
         ("otlp: {endpoint: 'a:1', signals: []}", "otlp.signals", "names no signal"),
         ("otlp: {endpoint: 'a:1', tls: {cert_file: c}}", "otlp.tls.key_file", "both"),

@@ -11,7 +11,7 @@ use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::{DecodeError, Message};
 
-use super::{Accepted, SendError, blocking};
+use super::{About, Accepted, SendError, blocking};
 use crate::config::Signal;
 
 /// The label and the attribute of each part of a decision's line.
@@ -27,12 +27,13 @@ const PARTS: [(&str, &str); 7] = [
 
 pub async fn send(signal: Signal, protobuf: Bytes) -> Result<Accepted, SendError> {
     blocking(move || {
-        let lines = describe(signal, &protobuf)
-            .map_err(|_| SendError::Refused { cause: format!("the request is not valid OTLP {}", signal.as_str()) })?;
+        let lines = describe(signal, &protobuf).map_err(|_| {
+            SendError::refused(About::Unsendable, format!("the request is not valid OTLP {}", signal.as_str()))
+        })?;
         // Once the reader has gone, as `head` does, no retry can help.
-        io::stdout()
-            .write_all(lines.as_bytes())
-            .map_err(|error| SendError::Refused { cause: format!("cannot write to standard output: {error}") })?;
+        io::stdout().write_all(lines.as_bytes()).map_err(|error| {
+            SendError::refused(About::Unsendable, format!("cannot write to standard output: {error}"))
+        })?;
         Ok(Accepted::default())
     })
     .await

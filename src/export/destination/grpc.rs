@@ -19,9 +19,10 @@ use tonic::metadata::MetadataMap;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
-use super::connection::{self, Connection, MAX_REPLY};
-use super::{Accepted, SendError, SetupError, encoding};
-use crate::config::{Otlp, Signal};
+use super::outgoing::{self, MAX_REPLY};
+use super::{About, Accepted, Outage, SendError, SetupError, encoding};
+use crate::config::{Compression, Otlp, Signal};
+use crate::export::destination::client::{self, Client};
 
 /// A message's prefix: whether it is compressed, and its length.
 const PREFIX: usize = 5;
@@ -30,13 +31,18 @@ const PREFIX: usize = 5;
 const MAX_DEADLINE: Duration = Duration::from_secs(24 * 3600);
 
 pub struct GrpcSender {
-    connection: Box<Connection>,
+    client: Client,
+    compression: Option<Compression>,
     endpoint: Uri,
 }
 
 impl GrpcSender {
     pub fn new(otlp: &Otlp, endpoint: &Uri) -> Result<Self, SetupError> {
-        Ok(Self { connection: Box::new(Connection::new(otlp, [endpoint].into_iter())?), endpoint: endpoint.clone() })
+        Ok(Self {
+            client: outgoing::client(otlp, endpoint)?,
+            compression: otlp.compression,
+            endpoint: endpoint.clone(),
+        })
     }
 
     pub async fn send(
@@ -50,11 +56,13 @@ impl GrpcSender {
             Signal::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
             Signal::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
         });
+        let quotable = protobuf.is_empty().then(|| forwarded.to_vec());
+        let transport = Transport { client: self.client.clone(), compression: self.compression, quotable };
         let mut request = tonic::Request::new(protobuf);
-        *request.metadata_mut() = MetadataMap::from_headers(self.connection.headers(forwarded)?);
-        request.set_timeout(self.connection.timeout.min(MAX_DEADLINE));
+        *request.metadata_mut() = MetadataMap::from_headers(outgoing::headers(forwarded)?);
+        request.set_timeout(self.client.timeout().min(MAX_DEADLINE));
 
-        let mut client = Grpc::with_origin(Transport(Connection::clone(&self.connection)), self.endpoint.clone())
+        let mut client = Grpc::with_origin(transport, self.endpoint.clone())
             .accept_compressed(CompressionEncoding::Gzip)
             .max_decoding_message_size(MAX_REPLY);
         match client.unary(request, path, RawCodec).await {
@@ -68,30 +76,35 @@ impl GrpcSender {
     }
 }
 
-/// What a status means. Its message is never passed on, since it may quote the request.
+/// What a status means. Its message is not passed on, since it may quote the request.
 fn failure(status: &Status) -> SendError {
     let cause = format!("gRPC status {:?}", status.code());
     let retry_info = status.get_details_retry_info();
-    let hint = match status.code() {
+    let after = retry_info.as_ref().and_then(|info| info.retry_delay).and_then(client::requested_delay);
+    let retryable = |outage, hint| SendError::Retryable { cause: format!("{cause}; {hint}"), outage, after };
+    let refused = |about, hint| SendError::refused(about, format!("{cause}; {hint}"));
+    match status.code() {
         Code::ResourceExhausted | Code::OutOfRange if retry_info.is_none() && is_about_size(status.message()) => {
-            return SendError::TooLarge { cause: format!("{cause}: the request is too large") };
+            SendError::TooLarge { cause: format!("{cause}: the request is too large") }
         }
-        Code::ResourceExhausted if retry_info.is_none() => return SendError::Refused { cause },
-        Code::ResourceExhausted
-        | Code::Cancelled
-        | Code::DeadlineExceeded
-        | Code::Aborted
-        | Code::OutOfRange
-        | Code::Unavailable
-        | Code::DataLoss => {
-            let after = retry_info.and_then(|info| info.retry_delay).and_then(connection::requested_delay);
-            return SendError::Retryable { cause, after };
+        Code::ResourceExhausted if retry_info.is_none() => refused(About::Endpoint, "a quota may be used up"),
+        Code::ResourceExhausted => retryable(Outage::RateLimit, "the backend limits the rate"),
+        Code::Cancelled | Code::DeadlineExceeded => {
+            retryable(Outage::Timeout, "if the backend is only slow, raise `timeout`")
         }
-        Code::Unauthenticated | Code::PermissionDenied => "check the credentials in `headers`",
-        Code::Unimplemented => "the backend does not take this signal, or this `compression`",
-        _ => return SendError::Refused { cause },
-    };
-    SendError::Refused { cause: format!("{cause}; {hint}") }
+        Code::Aborted | Code::OutOfRange | Code::Unavailable | Code::DataLoss => {
+            retryable(Outage::Down, "the backend is down or overloaded")
+        }
+        Code::Unauthenticated | Code::PermissionDenied => {
+            refused(About::Endpoint, "check the credentials in `headers`")
+        }
+        Code::Unimplemented => refused(About::Endpoint, "the backend does not take this signal, or this `compression`"),
+        Code::NotFound => refused(About::Endpoint, "check the endpoint, and any project that `headers` names"),
+        Code::InvalidArgument | Code::FailedPrecondition | Code::AlreadyExists => {
+            refused(About::Content, "the backend objects to the content, or lacks a header that it needs")
+        }
+        Code::Internal | Code::Unknown | Code::Ok => refused(About::Either, "see the backend's own log"),
+    }
 }
 
 /// gRPC has no code for an oversize message, so this goes by the words that its implementations use.
@@ -103,7 +116,13 @@ fn is_about_size(message: &str) -> bool {
 /// Carries tonic's calls over the shared client, and fails on any outcome but the status OK.
 ///
 /// It compresses too, because tonic would do that at level 6 and on an async worker.
-struct Transport(Connection);
+#[derive(Clone)]
+struct Transport {
+    client: Client,
+    compression: Option<Compression>,
+    /// The forwarded headers of a request that is empty, so that the backend's reason can be quoted.
+    quotable: Option<Vec<(String, Vec<u8>)>>,
+}
 
 impl Service<http::Request<Body>> for Transport {
     type Response = http::Response<Body>;
@@ -115,18 +134,18 @@ impl Service<http::Request<Body>> for Transport {
     }
 
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
-        Box::pin(exchange(self.0.clone(), request))
+        Box::pin(exchange(self.clone(), request))
     }
 }
 
-async fn exchange(connection: Connection, request: http::Request<Body>) -> Result<http::Response<Body>, SendError> {
+async fn exchange(transport: Transport, request: http::Request<Body>) -> Result<http::Response<Body>, SendError> {
     let (mut head, body) = request.into_parts();
     let mut message = body.collect().await.map_err(|_| too_large_to_frame())?.to_bytes();
-    if connection.gzip {
-        head.headers.insert("grpc-encoding", HeaderValue::from_static("gzip"));
-        message = encoding(message.len(), move || compress(&message)).await?;
+    if let Some(compression) = transport.compression {
+        head.headers.insert("grpc-encoding", HeaderValue::from_static(compression.as_str()));
+        message = encoding(message.len(), move || compress(compression, &message)).await?;
     }
-    let mut reply = connection.exchange(http::Request::from_parts(head, message)).await?;
+    let mut reply = transport.client.exchange(http::Request::from_parts(head, message)).await?;
 
     // tonic panics on details that are not base64.
     for headers in [&mut reply.headers, &mut reply.trailers] {
@@ -134,14 +153,15 @@ async fn exchange(connection: Connection, request: http::Request<Body>) -> Resul
             headers.remove(Status::GRPC_STATUS_DETAILS);
         }
     }
+    let reason = || transport.client.reason(&reply, transport.quotable.as_ref()?);
     match Status::from_header_map(&reply.headers).or_else(|| Status::from_header_map(&reply.trailers)) {
         Some(status) if status.code() == Code::Ok => {}
-        Some(status) => return Err(failure(&status)),
+        Some(status) => return Err(failure(&status).quoting(reason())),
         None if reply.status == StatusCode::OK => {
             return Err(SendError::retryable("the reply ended without a gRPC status"));
         }
         // A proxy answered in the backend's place.
-        None => return Err(super::http::failure(&reply)),
+        None => return Err(super::http::failure(&reply).quoting(reason())),
     }
     let body = Full::new(reply.body).with_trailers(ready(Some(Ok(reply.trailers))));
     let mut response = http::Response::new(Body::new(body));
@@ -149,8 +169,8 @@ async fn exchange(connection: Connection, request: http::Request<Body>) -> Resul
     Ok(response)
 }
 
-fn compress(message: &[u8]) -> Result<Bytes, SendError> {
-    let mut compressed = connection::gzip(message.get(PREFIX..).unwrap_or_default(), vec![1; PREFIX])?;
+fn compress(compression: Compression, message: &[u8]) -> Result<Bytes, SendError> {
+    let mut compressed = outgoing::compress(compression, message.get(PREFIX..).unwrap_or_default(), vec![1; PREFIX])?;
     let length = u32::try_from(compressed.len() - PREFIX).map_err(|_| too_large_to_frame())?;
     compressed[1..PREFIX].copy_from_slice(&length.to_be_bytes());
     Ok(compressed.into())
@@ -162,7 +182,7 @@ fn too_large_to_frame() -> SendError {
 
 /// Passes messages through as bytes.
 #[derive(Clone, Copy)]
-pub(super) struct RawCodec;
+struct RawCodec;
 
 impl Codec for RawCodec {
     type Encode = Bytes;

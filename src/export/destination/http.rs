@@ -1,26 +1,26 @@
 //! OTLP over HTTP, as protobuf or JSON.
 
-use std::time::{Duration, SystemTime};
-
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, Method, Request, Uri};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderValue, Method, Request, Uri};
 
-use super::connection::{self, Connection, Reply};
-use super::{Accepted, SendError, SetupError, encoding};
-use crate::config::{Otlp, Signal};
+use super::{About, Accepted, Outage, SendError, SetupError, encoding, outgoing};
+use crate::config::{Compression, Otlp, Signal};
+use crate::export::destination::client::{Client, Reply};
 use crate::otlp::json;
 
 pub struct HttpSender {
-    connection: Connection,
     /// For traces, metrics and logs.
-    endpoints: [Option<Uri>; 3],
+    endpoints: [Option<(Uri, Client)>; 3],
     json: bool,
+    compression: Option<Compression>,
 }
 
 impl HttpSender {
     pub fn new(otlp: &Otlp, endpoints: [Option<Uri>; 3], json: bool) -> Result<Self, SetupError> {
-        Ok(Self { connection: Connection::new(otlp, endpoints.iter().flatten())?, endpoints, json })
+        let with_client = |uri: Uri| outgoing::client(otlp, &uri).map(|client| (uri, client));
+        let [traces, metrics, logs] = endpoints.map(|uri| uri.map(with_client).transpose());
+        Ok(Self { endpoints: [traces?, metrics?, logs?], json, compression: otlp.compression })
     }
 
     pub async fn send(
@@ -35,43 +35,43 @@ impl HttpSender {
             Signal::Metrics => metrics,
             Signal::Logs => logs,
         };
-        let Some(endpoint) = endpoint else {
-            return Err(SendError::Refused { cause: format!("no endpoint is set for {}", signal.as_str()) });
+        let Some((endpoint, client)) = endpoint else {
+            return Err(SendError::refused(About::Endpoint, format!("no endpoint is set for {}", signal.as_str())));
         };
 
-        let (as_json, gzip) = (self.json, self.connection.gzip);
-        let mut headers = self.connection.headers(forwarded)?;
+        let (as_json, compression, is_empty) = (self.json, self.compression, protobuf.is_empty());
+        let mut headers = outgoing::headers(forwarded)?;
         let content_type = if as_json { "application/json" } else { "application/x-protobuf" };
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-        headers.remove(CONTENT_ENCODING);
-        if gzip {
-            headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-        }
-        let work = if as_json || gzip { protobuf.len() } else { 0 };
+        headers
+            .extend(compression.map(|compression| (CONTENT_ENCODING, HeaderValue::from_static(compression.as_str()))));
+        let work = if as_json || compression.is_some() { protobuf.len() } else { 0 };
         let body = encoding(work, move || {
             let body = if as_json { json::from_protobuf(signal, &protobuf)?.into() } else { protobuf };
-            Ok(if gzip { connection::gzip(&body, Vec::new())?.into() } else { body })
+            let Some(compression) = compression else { return Ok(body) };
+            Ok(outgoing::compress(compression, &body, Vec::new())?.into())
         });
 
         let mut request = Request::new(body.await?);
+        // Without it an empty request states no length, which some servers insist on.
+        headers.insert(CONTENT_LENGTH, request.body().len().into());
         *request.method_mut() = Method::POST;
         *request.uri_mut() = endpoint.clone();
         *request.headers_mut() = headers;
-        let reply = self.connection.exchange(request).await?;
-        if reply.status.is_success() { accepted(&reply) } else { Err(failure(&reply)) }
+        let reply = client.exchange(request).await?;
+        let outcome = if reply.status.is_success() { accepted(&reply) } else { Err(failure(&reply)) };
+        outcome.map_err(|error| error.quoting(is_empty.then(|| client.reason(&reply, forwarded)).flatten()))
     }
 }
 
 fn accepted(reply: &Reply) -> Result<Accepted, SendError> {
-    let starts_with = |text: &[u8], start: &str| {
-        text.trim_ascii_start().get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start.as_bytes()))
-    };
-    let content_type = reply.headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+    const PAGE: &[u8] = b"<!doctype html";
+    let start = reply.body.trim_ascii_start().get(..PAGE.len()).unwrap_or_default();
     // A web app that serves its page on every path would otherwise swallow everything in silence.
-    if starts_with(content_type, "text/html") && starts_with(&reply.body, "<!doctype html") {
-        return Err(SendError::Refused { cause: "the reply is a web page, not OTLP; check the endpoint".to_owned() });
+    if reply.has_type("text/html") && start.eq_ignore_ascii_case(PAGE) {
+        return Err(SendError::refused(About::Endpoint, "the reply is a web page, not OTLP; check the endpoint"));
     }
-    if starts_with(content_type, "application/json") {
+    if reply.has_type("application/json") {
         return Ok(Accepted::from_reply(&json::reply_to_protobuf(&reply.body).unwrap_or_default()));
     }
     Ok(Accepted::from_reply(&reply.body))
@@ -79,28 +79,27 @@ fn accepted(reply: &Reply) -> Result<Accepted, SendError> {
 
 /// What a status other than success means. The body is left unread, since it may quote the request.
 pub fn failure(reply: &Reply) -> SendError {
-    let code = reply.status.as_u16();
-    let status = format!("HTTP {code} {}", reply.status.canonical_reason().unwrap_or_default());
-    let cause = status.trim_end().to_owned();
-    let hint = match code {
-        429 | 502..=504 => {
-            return SendError::Retryable { cause, after: retry_after(&reply.headers, SystemTime::now()) };
+    let (cause, after) = (reply.status_line(), reply.retry_after());
+    let retryable = |outage, hint| SendError::Retryable { cause: format!("{cause}; {hint}"), outage, after };
+    let refused = |about, hint| SendError::refused(about, format!("{cause}; {hint}"));
+    let endpoint = |hint| refused(About::Endpoint, hint);
+    match reply.status.as_u16() {
+        429 => retryable(Outage::RateLimit, "the backend limits the rate, or a quota is used up"),
+        502 | 503 => retryable(Outage::Down, "the backend is down or overloaded"),
+        504 => retryable(Outage::Timeout, "a gateway gave up waiting for the backend"),
+        413 => SendError::TooLarge { cause },
+        400 | 409 | 422 => {
+            refused(About::Content, "the backend objects to the content, or lacks a header that it needs")
         }
-        413 => return SendError::TooLarge { cause },
-        300..=399 => "redirects are not followed, so set the endpoint to the final URL",
-        401 | 403 => "check the credentials in `headers`",
-        404 | 405 => "check the endpoint's port and path",
-        415 => "check `encoding` and `compression`",
-        _ => return SendError::Refused { cause },
-    };
-    SendError::Refused { cause: format!("{cause}; {hint}") }
-}
-
-pub(super) fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
-    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let delay = match value.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
-        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(now).ok()?,
-    };
-    connection::requested_delay(delay)
+        500 => refused(About::Either, "see the backend's own log"),
+        300..=399 => endpoint("redirects are not followed, so set the endpoint to the final URL"),
+        401 => endpoint("check the credentials in `headers`"),
+        402 => endpoint("check the account's plan and quota"),
+        403 => endpoint("check the credentials in `headers`, and that the backend and any proxy allow this host name"),
+        404 | 405 | 410 => endpoint("check the endpoint's port and path"),
+        407 => endpoint("check the user and password in proxy_url"),
+        408 => endpoint("the request reached the backend too slowly"),
+        415 => endpoint("check `encoding` and `compression`"),
+        _ => SendError::refused(About::Endpoint, cause.clone()),
+    }
 }

@@ -1,13 +1,15 @@
 //! One attempt to deliver one request. Queues, batching and retries are the caller's.
 
-mod connection;
+#[path = "../../client/mod.rs"]
+pub mod client;
 mod debug;
 mod file;
 mod grpc;
 mod http;
+mod outgoing;
 mod rotation;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -17,8 +19,8 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse
 use prost::Message;
 
 use crate::config::{Destination, Protocol, Signal};
+use crate::export::destination::client::{ClientError, Unanswered};
 use crate::otlp::json::JsonError;
-use crate::tls::TlsError;
 
 /// The most that is kept of a backend's partial-success message, in bytes.
 const MAX_MESSAGE: usize = 1024;
@@ -29,13 +31,9 @@ const INLINE_WORK: usize = 16 * 1024;
 #[derive(Debug, thiserror::Error)]
 pub enum SetupError {
     #[error(transparent)]
-    Tls(#[from] TlsError),
+    Client(#[from] ClientError),
     #[error("cannot write to {path}: {cause}")]
     File { path: PathBuf, cause: std::io::Error },
-    #[error("tls.server_name_override is neither a host name nor an IP address")]
-    ServerName,
-    #[error("the value of the header {0} holds a character that a header cannot carry")]
-    Header(::http::HeaderName),
 }
 
 /// The backend took the request, but for `rejected` of its items. It must not be sent again.
@@ -59,28 +57,67 @@ impl Accepted {
     }
 }
 
-/// A `cause` is one short line that is safe to log: it holds no secret, and no text from the backend.
+/// Why a backend cannot take a request just now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outage {
+    Down,
+    RateLimit,
+    /// It may have done the work all the same.
+    Timeout,
+}
+
+/// What a refusal is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum About {
+    /// Its address, credentials or state.
+    Endpoint,
+    /// A crash in the backend, which one record may have caused.
+    Either,
+    Content,
+    /// Something in the request cannot even be sent.
+    Unsendable,
+}
+
+/// A `cause` is one short line that is safe to log. It holds no secret, and the backend's own words only if the
+/// request was empty: they may quote a prompt.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum SendError {
     /// `after` is the delay that the backend asked for.
     #[error("{cause}")]
-    Retryable { cause: String, after: Option<Duration> },
+    Retryable { cause: String, outage: Outage, after: Option<Duration> },
     /// Smaller requests may pass.
     #[error("{cause}")]
     TooLarge { cause: String },
     #[error("{cause}")]
-    Refused { cause: String },
+    Refused { cause: String, about: About },
 }
 
 impl SendError {
     fn retryable(cause: impl Into<String>) -> Self {
-        Self::Retryable { cause: cause.into(), after: None }
+        Self::Retryable { cause: cause.into(), outage: Outage::Down, after: None }
+    }
+
+    fn refused(about: About, cause: impl Into<String>) -> Self {
+        Self::Refused { cause: cause.into(), about }
+    }
+
+    fn quoting(mut self, reason: Option<String>) -> Self {
+        let (Self::Retryable { cause, .. } | Self::TooLarge { cause } | Self::Refused { cause, .. }) = &mut self;
+        cause.extend(reason.map(|reason| format!("; the backend says {reason:?}")));
+        self
     }
 }
 
 impl From<JsonError> for SendError {
     fn from(error: JsonError) -> Self {
-        Self::Refused { cause: format!("cannot be written as JSON: {error}") }
+        Self::refused(About::Unsendable, format!("cannot be written as JSON: {error}"))
+    }
+}
+
+impl From<Unanswered> for SendError {
+    fn from(error: Unanswered) -> Self {
+        let outage = if error.is_timeout { Outage::Timeout } else { Outage::Down };
+        Self::Retryable { cause: error.to_string(), outage, after: None }
     }
 }
 

@@ -1,7 +1,7 @@
 //! A client of HTTP and of gRPC that sends just what it is given, on a new connection each time.
 
 use std::error::Error;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -164,10 +164,4 @@ pub fn gzip(plain: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(plain).unwrap();
     encoder.finish().unwrap()
-}
-
-pub fn gunzip(packed: &[u8]) -> Vec<u8> {
-    let mut plain = Vec::new();
-    flate2::read::MultiGzDecoder::new(packed).read_to_end(&mut plain).unwrap();
-    plain
 }

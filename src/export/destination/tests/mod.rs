@@ -1,10 +1,34 @@
-mod backend;
+#[path = "../../../../tests/support/backend.rs"]
+pub mod backend;
 mod local;
 mod network;
 mod tls;
 
 use super::*;
+use crate::config::{ClientTls, Otlp};
 use crate::otlp::json;
+
+fn settings(url: &str, is_grpc: bool) -> Otlp {
+    let at = |signal| Some(format!("{url}/v1/{signal}?key=SECRET").parse().unwrap());
+    Otlp {
+        protocol: if is_grpc {
+            Protocol::Grpc { endpoint: url.parse().unwrap() }
+        } else {
+            Protocol::Http { traces: at("traces"), metrics: at("metrics"), logs: None, json: false }
+        },
+        headers: Vec::new(),
+        compression: None,
+        timeout: Duration::from_secs(60),
+        tls: ClientTls::default(),
+        proxy: None,
+        retry: None,
+        max_request_size: usize::MAX,
+    }
+}
+
+fn sender(otlp: Otlp) -> Sender {
+    Sender::new(&Destination::Otlp(Box::new(otlp))).unwrap()
+}
 
 /// A traces request with one span of this name.
 fn request(name: &str) -> Bytes {
@@ -21,7 +45,7 @@ async fn send(sender: &Sender, name: &str) -> Result<Accepted, SendError> {
 
 fn retryable_cause(outcome: Result<Accepted, SendError>) -> String {
     match outcome {
-        Err(SendError::Retryable { cause, after: None }) => cause,
+        Err(SendError::Retryable { cause, after: None, .. }) => cause,
         other => panic!("expected a retryable error, got {other:?}"),
     }
 }

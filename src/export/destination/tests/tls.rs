@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
-use super::backend::{Answer, Backend, sender, settings};
-use super::{retryable_cause, send};
+use super::backend::Backend;
+use super::{retryable_cause, send, sender, settings};
 use crate::config::{ClientTls, Otlp, ServerTls};
 use crate::export::destination::{Accepted, SendError};
 use crate::tls::{client_config, server_config};
@@ -50,9 +50,9 @@ impl Pki {
 }
 
 async fn attempt(server: Option<ServerTls>, tls: ClientTls, is_grpc: bool) -> Result<Accepted, SendError> {
-    let mut backend = Backend::start(Answer::success(is_grpc), server.map(|tls| server_config(&tls).unwrap())).await;
+    let backend = Backend::with_tls(server.map(|tls| server_config(&tls).unwrap()));
     let outcome = send(&sender(Otlp { tls, ..settings(&format!("https://{}", backend.address), is_grpc) }), "a").await;
-    assert_eq!(backend.seen.try_recv().is_ok(), outcome.is_ok());
+    assert_eq!(backend.received().len(), usize::from(outcome.is_ok()));
     outcome
 }
 
@@ -93,10 +93,28 @@ async fn a_failed_handshake_says_what_to_change() {
             assert!(cause.contains(hint), "{cause}");
         }
 
-        let backend = Backend::start(Answer::success(is_grpc), Some(server_config(&pki.server(false)).unwrap())).await;
+        let backend = Backend::with_tls(Some(server_config(&pki.server(false)).unwrap()));
         let cause = retryable_cause(send(&sender(settings(&backend.url(), is_grpc)), "a").await);
         assert!(cause.contains("TLS settings"), "{cause}");
     }
+}
+
+#[tokio::test]
+async fn files_that_are_replaced_are_read_again() {
+    let (ours, theirs) = (Pki::new("ours"), Pki::new("theirs"));
+    let backend = Backend::with_tls(Some(server_config(&theirs.server(true)).unwrap()));
+    let sender = sender(Otlp { tls: ours.client(), ..settings(&format!("https://{}", backend.address), true) });
+    assert!(retryable_cause(send(&sender, "a").await).contains("tls.ca_file"));
+    for name in ["ca.pem", "client.pem", "client.key"] {
+        fs::copy(theirs.path(name), ours.path(name)).unwrap();
+    }
+    for _ in 0..100 {
+        if send(&sender, "a").await.is_ok() {
+            return;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    }
+    panic!("the new files were never used");
 }
 
 #[test]
