@@ -7,13 +7,15 @@ pub use table::ALL;
 /// Attribute names, the most trusted first. `KEY#a.b` reaches into JSON text.
 pub type Names = &'static [&'static str];
 
-/// A span shows a sign when it has `KEY`, any key that starts as `PREFIX*` does, or `KEY=ONE|OTHER` in either case.
+/// A span shows a sign when it has `KEY`, any key that starts as `PREFIX*` does, `KEY=ONE|OTHER` in either case, or an
+/// event named `@NAME`.
 pub type Signs = &'static [&'static str];
 
 /// Every row is applied to every span, since real spans mix conventions.
 pub struct Convention {
     pub name: &'static str,
-    /// The span is written in this convention, which makes it an LLM span.
+    /// The span is written in this convention, which makes it an LLM span. The attributes of an event that is
+    /// named here count as the span's own.
     pub llm: Signs,
     /// A call that asks a model for an answer. A span that has none of these keys is one if it names a model.
     pub generation: Signs,
@@ -35,13 +37,12 @@ pub struct Convention {
     pub model: Names,
     pub version: Names,
     pub conversation: Names,
-    /// Sampling reads neither of these: `evalsieve inspect` says whether they are there. `PREFIX*` is allowed.
-    pub prompt: Names,
-    pub answer: Names,
+    /// Sampling reads none of the rest, which is for `evalsieve inspect`. `@NAME#KEY` is in an event or a log record.
+    pub prompt: Signs,
+    pub answer: Signs,
+    /// What makes the producer write prompts and answers.
+    pub to_get_content: &'static str,
 }
-
-/// The span event, or log record, that holds a score. As an event it is a [`Convention::verdict`].
-pub const VERDICT_EVENT: &str = "gen_ai.evaluation.result";
 
 /// One column of the table, in the order of the rows.
 pub fn names(column: impl Fn(&Convention) -> Names) -> Vec<&'static str> {
@@ -59,6 +60,7 @@ pub fn names(column: impl Fn(&Convention) -> Names) -> Vec<&'static str> {
 pub enum Sign {
     Key(&'static str),
     Prefix(&'static str),
+    Event(&'static str),
     /// The values are joined by `|`.
     Value {
         key: &'static str,
@@ -68,6 +70,9 @@ pub enum Sign {
 
 impl Sign {
     pub fn parse(sign: &'static str) -> Self {
+        if let Some(name) = sign.strip_prefix('@') {
+            return Self::Event(name);
+        }
         match (sign.split_once('='), sign.strip_suffix('*')) {
             (Some((key, values)), _) => Self::Value { key, values },
             (None, Some(prefix)) => Self::Prefix(prefix),

@@ -20,6 +20,7 @@ const NOTHING: Convention = Convention {
     conversation: &[],
     prompt: &[],
     answer: &[],
+    to_get_content: "",
 };
 
 pub const ALL: &[Convention] = &[
@@ -49,19 +50,26 @@ pub const ALL: &[Convention] = &[
         llm: &["gen_ai.*"],
         generation: &["gen_ai.operation.name=chat|text_completion|generate_content"],
         embedding: &["gen_ai.operation.name=embeddings"],
-        verdict: &["gen_ai.evaluation.*"],
+        verdict: &["gen_ai.evaluation.*", "@gen_ai.evaluation.result"],
         total_tokens: &["gen_ai.usage.total_tokens"],
         input_tokens: &["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"],
         output_tokens: &["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"],
         model: &["gen_ai.response.model", "gen_ai.request.model"],
         conversation: &["gen_ai.conversation.id"],
-        prompt: &["gen_ai.input.messages", "gen_ai.prompt", "gen_ai.prompt.0.*"],
-        answer: &["gen_ai.output.messages", "gen_ai.completion", "gen_ai.completion.0.*"],
+        prompt: &["gen_ai.input.messages", "gen_ai.prompt", "gen_ai.prompt.0.*", "@gen_ai.user.message#content"],
+        answer: &[
+            "gen_ai.output.messages",
+            "gen_ai.completion",
+            "gen_ai.completion.0.*",
+            "@gen_ai.choice#message.content",
+            "@gen_ai.choice#message",
+        ],
+        to_get_content: "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true in the app, and export its logs too",
         ..NOTHING
     },
     Convention {
         name: "OpenInference",
-        llm: &["openinference.span.kind", "llm.*"],
+        llm: &["openinference.span.kind"],
         generation: &["openinference.span.kind=LLM"],
         embedding: &["openinference.span.kind=EMBEDDING|RERANKER"],
         judge: &["openinference.span.kind=EVALUATOR"],
@@ -73,6 +81,7 @@ pub const ALL: &[Convention] = &[
         conversation: &["session.id"],
         prompt: &["input.value", "llm.input_messages.*"],
         answer: &["output.value", "llm.output_messages.*"],
+        to_get_content: "unset OPENINFERENCE_HIDE_INPUTS and OPENINFERENCE_HIDE_OUTPUTS in the app",
         ..NOTHING
     },
     // LiteLLM writes the same `llm.request.type`, with an `a` before an asynchronous call's.
@@ -85,6 +94,7 @@ pub const ALL: &[Convention] = &[
         conversation: &["traceloop.association.properties.session_id"],
         prompt: &["traceloop.entity.input"],
         answer: &["traceloop.entity.output"],
+        to_get_content: "set TRACELOOP_TRACE_CONTENT=true in the app",
         ..NOTHING
     },
     Convention {
@@ -99,9 +109,10 @@ pub const ALL: &[Convention] = &[
         input_tokens: &["ai.usage.inputTokens", "ai.usage.promptTokens"],
         output_tokens: &["ai.usage.outputTokens", "ai.usage.completionTokens"],
         model: &["ai.response.model", "ai.model.id"],
-        conversation: &["ai.telemetry.metadata.sessionId"],
+        conversation: &["ai.telemetry.metadata.sessionId", "ai.settings.context.sessionId"],
         prompt: &["ai.prompt", "ai.prompt.messages"],
         answer: &["ai.response.text", "ai.response.object"],
+        to_get_content: "leave recordInputs and recordOutputs on in the call's telemetry settings",
         ..NOTHING
     },
     Convention {
@@ -128,6 +139,7 @@ pub const ALL: &[Convention] = &[
         conversation: &["langfuse.session.id"],
         prompt: &["langfuse.observation.input", "langfuse.trace.input"],
         answer: &["langfuse.observation.output", "langfuse.trace.output"],
+        to_get_content: "leave capture_input and capture_output on in @observe",
         ..NOTHING
     },
     Convention {
@@ -171,10 +183,31 @@ pub const ALL: &[Convention] = &[
         answer: &["braintrust.output*"],
         ..NOTHING
     },
-    Convention { name: "Spring AI", conversation: &["spring.ai.chat.client.conversation.id"], ..NOTHING },
-    // Names with no vendor's prefix. Some coding agents write their usage so.
+    // Its own exporter says all in span events, and nothing in attributes.
     Convention {
-        name: "any producer",
+        name: "LlamaIndex",
+        llm: &[
+            "@LLMChatStartEvent",
+            "@LLMChatEndEvent",
+            "@LLMCompletionStartEvent",
+            "@LLMCompletionEndEvent",
+            "@EmbeddingStartEvent",
+        ],
+        generation: &["@LLMChatStartEvent", "@LLMCompletionStartEvent"],
+        embedding: &["@EmbeddingStartEvent"],
+        total_tokens: &["response.additional_kwargs.total_tokens"],
+        input_tokens: &["response.additional_kwargs.prompt_tokens"],
+        output_tokens: &["response.additional_kwargs.completion_tokens"],
+        model: &["model_dict.model_name"],
+        prompt: &["@LLMChatStartEvent#messages", "@LLMCompletionStartEvent#prompt"],
+        answer: &["@LLMChatEndEvent#response.message.blocks", "@LLMCompletionEndEvent#response.text"],
+        ..NOTHING
+    },
+    Convention { name: "Spring AI", conversation: &["spring.ai.chat.client.conversation.id"], ..NOTHING },
+    // Names that belong to no one producer. Some coding agents write their usage with no prefix at all.
+    Convention {
+        name: "generic",
+        llm: &["llm.*"],
         total_tokens: &["total_tokens"],
         input_tokens: &["input_tokens"],
         output_tokens: &["output_tokens"],

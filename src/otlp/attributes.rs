@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::conventions::VERDICT_EVENT;
 use super::keys::{Keys, Known, MAX_LABELS, Role};
 use super::marks::{self, Marks};
 use super::shape::Message;
@@ -39,14 +38,16 @@ impl Default for Ranked<'_> {
 
 impl<'a> Ranked<'a> {
     fn offer(&mut self, rank: u8, value: AnyValue<'a>) {
-        let value = value.content();
-        if rank < self.rank && value.is_id() {
-            *self = Self { rank, value };
+        if rank < self.rank && value.content().is_id() {
+            *self = Self { rank, value: value.content() };
         }
     }
 
-    fn or(self, other: Self) -> Self {
-        if other.rank < self.rank { other } else { self }
+    #[inline]
+    fn inherit(&mut self, other: &Self) {
+        if other.rank < self.rank {
+            *self = *other;
+        }
     }
 }
 
@@ -109,28 +110,29 @@ impl<'a> Attributes<'a> {
     #[inline(always)]
     pub fn read(&mut self, pair: &'a [u8], depth: u32, keys: &Keys) -> Result<(), WireError> {
         let (key, value) = split_pair(pair, depth)?;
-        self.marks = keys.families.mark(key, self.marks);
+        keys.families.mark(key, &mut self.marks);
         for known in keys.known(key) {
             self.note(known, value, keys);
         }
         Ok(())
     }
 
-    /// Checks one `Event`. Its attributes count for attribute tests, and for nothing else.
+    /// Checks one `Event`. Its attributes count for attribute tests alone, unless it makes the span an LLM span.
     pub(super) fn read_event(&mut self, event: &'a [u8], depth: u32, keys: &Keys) -> Result<(), WireError> {
+        let mut shown = 0;
         let mut reader = Reader::new(event);
         while !reader.is_done() {
             match reader.field()? {
-                (2, Value::Bytes(name)) if name == VERDICT_EVENT.as_bytes() => self.marks |= marks::VERDICT,
+                (2, Value::Bytes(name)) => shown = keys.events.marks(name),
                 (3, Value::Bytes(pair)) => {
                     let (key, value) = split_pair(pair, depth + 1)?;
-                    for test in keys.known(key).filter(|known| matches!(known.role, Role::Test(_))) {
-                        self.note(test, value, keys);
-                    }
+                    let counts = |known: &&Known| shown & marks::LLM != 0 || matches!(known.role, Role::Test(_));
+                    keys.known(key).filter(counts).for_each(|known| self.note(known, value, keys));
                 }
                 (field, value) => Message::Event.check_field(field, value, depth)?,
             }
         }
+        self.marks |= shown;
         Ok(())
     }
 
@@ -151,28 +153,34 @@ impl<'a> Attributes<'a> {
         for (test, place) in keys.name_tests.iter().zip(keys.tests.len()..) {
             self.tests |= u64::from(test.accepts(Scalar::Text(&String::from_utf8_lossy(name)))) << place;
         }
-        self.app = self.app.or(resource.app);
-        self.conversation = self.conversation.or(resource.conversation);
+        self.app.inherit(&resource.app);
+        self.conversation.inherit(&resource.conversation);
         match (&mut self.labels, &resource.labels) {
             (_, None) => {}
             (None, inherited) => self.labels = inherited.clone(),
             (Some(own), Some(inherited)) => {
-                Arc::make_mut(own).iter_mut().zip(**inherited).for_each(|(own, inherited)| *own = own.or(inherited));
+                Arc::make_mut(own).iter_mut().zip(&**inherited).for_each(|(own, inherited)| own.inherit(inherited));
             }
         }
     }
 
-    fn note(&mut self, Known { role, path, .. }: &Known, value: AnyValue<'a>, keys: &Keys) {
-        if let Role::Test(place) = *role {
-            let test = &keys.tests[usize::from(place)];
-            self.tests |= u64::from(value.find(path, &mut |found| found.passes(test)).is_some()) << place;
-        } else if path.is_empty() {
-            self.take(*role, value, keys);
-        } else if let Some(found) = value.find(path, &mut |found| found.is_id() || found.number().is_some()) {
-            self.take(*role, found, keys);
+    fn note(&mut self, Known { role, path, .. }: &Known, value: &'a [u8], keys: &Keys) {
+        let value = AnyValue::encoded(value);
+        if path.is_empty() { self.take(*role, value, keys) } else { self.take_from_within(*role, value, path, keys) }
+    }
+
+    #[inline(never)]
+    fn take_from_within(&mut self, role: Role, value: AnyValue<'a>, path: &[u8], keys: &Keys) {
+        let mut is_wanted = |found: AnyValue<'_>| match role {
+            Role::Test(place) => found.passes(&keys.tests[usize::from(place)]),
+            _ => found.is_id() || found.number().is_some(),
+        };
+        if let Some(found) = value.find(path, &mut is_wanted) {
+            self.take(role, found, keys);
         }
     }
 
+    #[inline(always)]
     fn take(&mut self, role: Role, value: AnyValue<'a>, keys: &Keys) {
         let mut count = |place: usize| {
             let count = value.content().number().filter(|count| *count < SILLY_TOKENS);
@@ -194,13 +202,14 @@ impl<'a> Attributes<'a> {
                 };
             }
             Role::RootError => self.error |= value.text().is_some(),
-            Role::Marker(place) => self.marks |= keys.markers[usize::from(place)].marks(|| value.word()),
+            Role::Marker(place) => self.marks |= keys.markers[usize::from(place)].marks(value.word()),
+            Role::Shows(marks) => self.marks |= marks,
             Role::App(rank) => self.app.offer(rank, value),
             Role::Conversation(rank) => self.conversation.offer(rank, value),
             Role::Label(place, rank) => {
                 Arc::make_mut(self.labels.get_or_insert_default())[usize::from(place)].offer(rank, value);
             }
-            Role::Test(_) => {}
+            Role::Test(place) => self.tests |= u64::from(value.passes(&keys.tests[usize::from(place)])) << place,
             Role::RecordId | Role::EvalRootId | Role::TargetRecordId if !value.is_id() => {}
             Role::RecordId => {
                 self.llm = true;

@@ -1,7 +1,7 @@
 //! The attribute keys that the scanner looks for, and what each one means.
 
 use super::conventions;
-use super::marks::{Families, Marker};
+use super::marks::{Events, Families, Marker, Marks};
 use crate::config::Records;
 use crate::sampling::SamplingConfig;
 use crate::sampling::rules::{AttributeTest, GENERATION, MAX_ATTRIBUTE_TESTS, Match};
@@ -35,6 +35,8 @@ pub enum Role {
     MetricName,
     /// With its place among the markers of the conventions.
     Marker(u8),
+    /// A marker whose value does not matter.
+    Shows(Marks),
     TotalTokens,
     InputTokens,
     OutputTokens,
@@ -79,6 +81,7 @@ pub struct Keys {
     /// Where each bucket starts in `known`. It is small enough to stay in the cache.
     starts: Box<[u16; BUCKETS + 1]>,
     pub(super) families: Families,
+    pub(super) events: Events,
     pub(super) markers: Vec<Marker>,
     /// The ids of what matches ask of a span. Each has the bit of its place.
     asked: Vec<u32>,
@@ -98,6 +101,7 @@ impl Keys {
             known: Vec::new(),
             starts: Box::new([0; BUCKETS + 1]),
             families: Families::all(),
+            events: Events::all(),
             markers: Marker::all(),
             asked: Vec::new(),
             tests: Vec::new(),
@@ -107,8 +111,10 @@ impl Keys {
         };
         keys.add_tests(&matches);
         STATED.iter().for_each(|(key, role)| keys.add(key, *role));
-        let marked: Vec<_> = keys.markers.iter().map(|marker| marker.name).collect();
-        keys.add_ranked(&marked, Role::Marker);
+        for place in 0..keys.markers.len() {
+            let marker = &keys.markers[place];
+            keys.add(marker.name, marker.by_key_alone().map_or(Role::Marker(place as u8), Role::Shows));
+        }
         if keys.counts_tokens {
             keys.add_ranked(&conventions::names(|row| row.total_tokens), |_| Role::TotalTokens);
             keys.add_ranked(&conventions::names(|row| row.input_tokens), |_| Role::InputTokens);

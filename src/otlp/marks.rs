@@ -37,6 +37,21 @@ fn signs() -> impl Iterator<Item = (Marks, Sign)> {
         .flat_map(|(marks, column)| conventions::names(column).into_iter().map(move |sign| (marks, Sign::parse(sign))))
 }
 
+/// The names of the span events that show something.
+pub struct Events(Vec<(&'static str, Marks)>);
+
+impl Events {
+    pub fn all() -> Self {
+        let named = |(marks, sign)| if let Sign::Event(name) = sign { Some((name, marks)) } else { None };
+        Self(signs().filter_map(named).collect())
+    }
+
+    #[inline]
+    pub fn marks(&self, name: &[u8]) -> Marks {
+        self.0.iter().filter(|(known, _)| known.as_bytes() == name).fold(0, |all, (_, marks)| all | marks)
+    }
+}
+
 /// All that one attribute can show.
 pub struct Marker {
     pub name: &'static str,
@@ -63,69 +78,60 @@ impl Marker {
         markers
     }
 
+    /// What it shows whatever its value, if that is all there is to it.
+    pub fn by_key_alone(&self) -> Option<Marks> {
+        self.words.is_empty().then_some(self.always)
+    }
+
     #[inline]
-    pub fn marks<'a>(&self, word: impl FnOnce() -> &'a [u8]) -> Marks {
-        if self.words.is_empty() {
-            return self.always;
-        }
-        let word = word();
+    pub fn marks(&self, word: &[u8]) -> Marks {
         let matching = self.words.iter().filter(|(known, _)| known.as_bytes().eq_ignore_ascii_case(word));
         matching.fold(self.always, |all, (_, marks)| all | marks)
     }
 }
 
-/// The signs that are whole families of keys. Every key of every span is held against them.
+/// The signs that are whole families of keys. Every key of every span is held against them, so two of its bytes rule
+/// out nearly all.
 pub struct Families {
-    /// For each first byte, the marks that a key starting with it could give.
-    by_initial: Box<[Marks; 256]>,
-    families: Vec<Family>,
+    /// For each of [`TELLING_BYTES`] and each value there, the marks that such a key could give.
+    possible: Box<[[Marks; 256]; 2]>,
+    prefixes: Vec<(&'static [u8], Marks)>,
     /// HTTP handlers carry these too, so they show nothing.
-    exceptions: Vec<&'static str>,
+    exceptions: Vec<&'static [u8]>,
 }
 
-struct Family {
-    prefix: &'static [u8],
-    /// The prefix's first eight bytes, and the bits of them that it fills.
-    head: u64,
-    mask: u64,
-    marks: Marks,
-}
-
-#[inline]
-fn head(key: &[u8]) -> u64 {
-    let short = || key.iter().rev().fold(0, |head, byte| head << 8 | u64::from(*byte));
-    key.first_chunk().map_or_else(short, |head| u64::from_le_bytes(*head))
-}
+/// The first, and the one after `gen_ai.`.
+const TELLING_BYTES: [usize; 2] = [0, 7];
 
 impl Families {
     pub fn all() -> Self {
-        let (mut by_initial, mut families) = (Box::new([0; 256]), Vec::new());
+        let (mut possible, mut prefixes) = (Box::new([[0; 256]; 2]), Vec::new());
         for (marks, sign) in signs() {
             let Sign::Prefix(prefix) = sign else { continue };
-            let prefix = prefix.as_bytes();
-            by_initial[usize::from(prefix[0])] |= marks;
-            families.push(Family { prefix, head: head(prefix), mask: head(&vec![0xff; prefix.len()]), marks });
-        }
-        Self { by_initial, families, exceptions: conventions::names(|row| row.conversation) }
-    }
-
-    /// `known`, and what the key adds to it.
-    #[inline(always)]
-    pub fn mark(&self, key: &[u8], mut known: Marks) -> Marks {
-        if key.first().is_none_or(|initial| self.by_initial[usize::from(*initial)] & !known == 0) {
-            return known;
-        }
-        let head = head(key);
-        for family in &self.families {
-            if head & family.mask == family.head && known & family.marks == 0 && self.holds(family, key) {
-                known |= family.marks;
+            prefixes.push((prefix.as_bytes(), marks));
+            for (possible, place) in possible.iter_mut().zip(TELLING_BYTES) {
+                let values = prefix.as_bytes().get(place).map_or(0..=u8::MAX, |byte| *byte..=*byte);
+                values.for_each(|value| possible[usize::from(value)] |= marks);
             }
         }
-        known
+        let is_in_family = |key: &&[u8]| prefixes.iter().any(|(prefix, _)| key.starts_with(prefix));
+        let conversations = conventions::names(|row| row.conversation).into_iter().map(str::as_bytes);
+        Self { possible, exceptions: conversations.filter(is_in_family).collect(), prefixes }
+    }
+
+    /// Adds to `known` what the key shows.
+    #[inline(always)]
+    pub fn mark(&self, key: &[u8], known: &mut Marks) {
+        let possible = |which: usize| self.possible[which][usize::from(*key.get(TELLING_BYTES[which]).unwrap_or(&0))];
+        if possible(0) & !*known != 0 && possible(0) & possible(1) & !*known != 0 {
+            *known |= self.marks(key);
+        }
     }
 
     #[inline(never)]
-    fn holds(&self, family: &Family, key: &[u8]) -> bool {
-        key.starts_with(family.prefix) && self.exceptions.iter().all(|exception| exception.as_bytes() != key)
+    fn marks(&self, key: &[u8]) -> Marks {
+        let families =
+            self.prefixes.iter().filter(|(prefix, _)| key.first() == prefix.first() && key.starts_with(prefix));
+        if self.exceptions.contains(&key) { 0 } else { families.fold(0, |all, (_, marks)| all | marks) }
     }
 }

@@ -28,6 +28,8 @@ pub enum ScanError {
     Malformed(#[from] WireError),
     #[error("the body looks like OTLP {}, not traces", .0.as_str())]
     WrongSignal(Signal),
+    #[error("the body holds no spans, only fields that OTLP does not have there; it may be of an OTLP before 0.19")]
+    NoSpans,
     #[error("the request has more than {MAX_SPANS} spans; send smaller batches")]
     TooManySpans,
 }
@@ -48,7 +50,17 @@ pub fn scan<'a>(request: &'a [u8], headers: &Forwarded, keys: &Keys) -> Result<S
     {
         return Err(ScanError::WrongSignal(signal));
     }
+    if scanned.spans.is_empty() && scanned.rejected == 0 && has_foreign_content(request) {
+        return Err(ScanError::NoSpans);
+    }
     Ok(scanned)
+}
+
+fn has_foreign_content(request: &[u8]) -> bool {
+    let has_more_than = |message: &[u8], last_known| {
+        wire::fields(message).any(|(field, value, _)| field > last_known && matches!(value, Value::Bytes([_, ..])))
+    };
+    has_more_than(request, 1) || wire::children(request, 1).any(|resource| has_more_than(resource, 3))
 }
 
 impl<'a> Scanned<'a> {
@@ -64,7 +76,7 @@ impl<'a> Scanned<'a> {
             let mut reader = Reader::new(scope_spans);
             while !reader.is_done() {
                 match reader.raw_field()? {
-                    (2, Value::Bytes(span), _) => self.take(Span::read(span, origin, &inherited, keys))?,
+                    (2, Value::Bytes(span), _) => self.take(span, origin, &inherited, keys)?,
                     (field, value, raw) => {
                         Message::ScopeSpans.check_field(field, value, 2)?;
                         scope.extend_from_slice(raw);
@@ -80,11 +92,12 @@ impl<'a> Scanned<'a> {
     }
 
     #[inline]
-    fn take(&mut self, span: Result<Span<'a>, Rejection>) -> Result<(), ScanError> {
-        match span {
-            Ok(_) if self.spans.len() == MAX_SPANS => return Err(ScanError::TooManySpans),
-            Ok(span) => self.spans.push(span),
+    fn take(&mut self, bytes: &'a [u8], origin: u32, resource: &Attributes<'a>, keys: &Keys) -> Result<(), ScanError> {
+        match self.spans.push_mut(Span { bytes, origin, ..Span::default() }).read(resource, keys) {
+            Ok(()) if self.spans.len() > MAX_SPANS => return Err(ScanError::TooManySpans),
+            Ok(()) => {}
             Err(rejection) => {
+                self.spans.pop();
                 self.rejected += 1;
                 self.first_rejection.get_or_insert(rejection);
             }

@@ -23,6 +23,7 @@ const LONGEST_NANOS: u64 = 30 * 24 * 3600 * 1_000_000_000;
 /// Callers set `tracestate`, so one of them could otherwise outweigh all the rest.
 const MAX_ADJUSTED_COUNT: f64 = 10_000.0;
 
+#[derive(Default)]
 pub struct Span<'a> {
     pub bytes: &'a [u8],
     /// Its place in [`super::scan::Scanned::origins`].
@@ -31,7 +32,7 @@ pub struct Span<'a> {
     pub id: SpanId,
     pub parent: SpanId,
     pub remote_parent: bool,
-    evaluation: bool,
+    pub(super) evaluation: bool,
     pub start: u64,
     pub end: u64,
     /// How many spans it stands for, if a sampler upstream has said so; otherwise 1.
@@ -71,17 +72,12 @@ impl<'a> Event<'a> {
 }
 
 impl<'a> Span<'a> {
+    /// Fills in a span that so far has only its bytes and origin. It is large, so it is made where it will stay.
     #[inline]
-    pub(super) fn read(
-        bytes: &'a [u8],
-        origin: u32,
-        resource: &Attributes<'a>,
-        keys: &Keys,
-    ) -> Result<Self, Rejection> {
+    pub(super) fn read(&mut self, resource: &Attributes<'a>, keys: &Keys) -> Result<(), Rejection> {
         let (mut trace, mut id, mut parent, mut name) = (&[][..], &[][..], &[][..], &[][..]);
         let (mut start, mut end, mut flags, mut kind, mut status, mut adjusted) = (0, 0, 0, 0, 0, None);
-        let mut attributes = Attributes::default();
-        let mut reader = Reader::new(bytes);
+        let (attributes, mut reader) = (&mut self.attributes, Reader::new(self.bytes));
         while !reader.is_done() {
             match reader.field()? {
                 (9, Value::Bytes(pair)) => attributes.read(pair, SPAN_DEPTH + 1, keys)?,
@@ -100,24 +96,15 @@ impl<'a> Span<'a> {
             }
         }
         attributes.conclude(name, status == STATUS_ERROR, resource, keys);
-        let parent = if parent.is_empty() { NO_PARENT } else { parent.try_into().map_err(|_| Rejection::ParentId)? };
-        let mut span = Self {
-            bytes,
-            origin,
-            trace: nonzero(trace).ok_or(Rejection::TraceId)?,
-            id: nonzero(id).ok_or(Rejection::SpanId)?,
-            parent,
-            remote_parent: flags & FLAG_REMOTE_PARENT != 0 && parent != NO_PARENT,
-            evaluation: false,
-            start,
-            end,
-            adjusted_count: adjusted.unwrap_or(1.0),
-            attributes,
-        };
-        span.evaluation = span.is_a_judges(kind);
-        match span.record_id().and_then(AnyValue::text) {
+        self.parent = if parent.is_empty() { NO_PARENT } else { parent.try_into().map_err(|_| Rejection::ParentId)? };
+        self.trace = nonzero(trace).ok_or(Rejection::TraceId)?;
+        self.id = nonzero(id).ok_or(Rejection::SpanId)?;
+        self.remote_parent = flags & FLAG_REMOTE_PARENT != 0 && self.parent != NO_PARENT;
+        (self.start, self.end, self.adjusted_count) = (start, end, adjusted.unwrap_or(1.0));
+        self.evaluation = self.is_a_judges(kind);
+        match self.record_id().and_then(AnyValue::text) {
             Some(id) if id.len() > MAX_RECORD_ID => Err(Rejection::RecordId),
-            _ => Ok(span),
+            _ => Ok(()),
         }
     }
 

@@ -35,8 +35,15 @@ impl<'a> AnyValue<'a> {
     }
 
     /// The last field set wins, as in any protobuf `oneof`.
-    #[inline]
+    #[inline(always)]
     fn last(self) -> Option<(u32, Value<'a>)> {
+        match (self.json, self.bytes) {
+            (None, [0x0a, rest @ ..]) if let Some(text) = wire::after_length(rest) => Some((1, Value::Bytes(text))),
+            _ => self.last_of_any(),
+        }
+    }
+
+    fn last_of_any(self) -> Option<(u32, Value<'a>)> {
         let mut reader = Reader::new(if self.json.is_some() { &[] } else { self.bytes });
         let mut last = None;
         while !reader.is_done() {
@@ -59,7 +66,7 @@ impl<'a> AnyValue<'a> {
     #[inline]
     pub fn content(self) -> Self {
         match self.last() {
-            Some((1, Value::Bytes(text))) if embedded::in_quotes(text).is_some() => Self::of_json(text),
+            Some((1, Value::Bytes(text @ [b'"', ..]))) if embedded::in_quotes(text).is_some() => Self::of_json(text),
             _ => self,
         }
     }
@@ -101,6 +108,7 @@ impl<'a> AnyValue<'a> {
     }
 
     /// A string or a boolean, to compare with the words of a convention.
+    #[inline]
     pub fn word(self) -> &'a [u8] {
         self.content().text().unwrap_or_else(|| if self.flag() == Some(true) { b"true" } else { b"" })
     }
@@ -160,17 +168,18 @@ impl<'a> AnyValue<'a> {
 
 /// The keys and values in one field of a message. Any that is malformed is passed over.
 pub fn pairs(message: &[u8], field: u32) -> impl Iterator<Item = (&[u8], AnyValue<'_>)> {
-    wire::children(message, field).filter_map(|pair| split_pair(pair, 0).ok())
+    wire::children(message, field)
+        .filter_map(|pair| split_pair(pair, 0).ok())
+        .map(|(key, value)| (key, AnyValue::encoded(value)))
 }
 
-/// Checks one `KeyValue`, which is `depth` levels below the request.
+/// Checks one `KeyValue`, which is `depth` levels below the request. Gives its key and its encoded value.
 #[inline(always)]
-pub fn split_pair(pair: &[u8], depth: u32) -> Result<(&[u8], AnyValue<'_>), WireError> {
-    let (key, value) = match plain_pair(pair) {
-        Some(plain) => plain,
-        None => any_pair(pair, depth)?,
-    };
-    Ok((key, AnyValue::encoded(value)))
+pub fn split_pair(pair: &[u8], depth: u32) -> Result<(&[u8], &[u8]), WireError> {
+    match plain_pair(pair) {
+        Some(plain) => Ok(plain),
+        None => any_pair(pair, depth),
+    }
 }
 
 /// A short key and then one scalar, as every SDK writes nearly every attribute.
