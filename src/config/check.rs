@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::errors::Problems;
-use super::expand::expand;
+use super::expand::{ExpandError, expand};
 use super::field::{Field, Value};
 use super::kind::{Absent, Key, Kind};
 use super::yaml::{self, Node};
@@ -71,6 +71,10 @@ impl Checker<'_> {
                     scalar(&text, kind).unwrap_or_else(|| self.invalid(path, refusal(written, &text, kind)))
                 }
                 Ok(None) => Value::Unset,
+                Err(unset @ ExpandError::Unset(_)) => {
+                    self.problems.unset_variable(path, unset.to_string());
+                    Value::Invalid
+                }
                 Err(error) => self.invalid(path, error.to_string()),
             },
             (_, Node::List(_)) => self.invalid(path, format!("expected {}, not a list", kind.expected())),

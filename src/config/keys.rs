@@ -244,7 +244,7 @@ pub(super) const ROUTE: &[Key] = &[
         "signals",
         List(&Choice(&["traces", "metrics", "logs"])),
         Is("[traces]"),
-        "Metrics and logs pass through untouched. They need OTLP in protobuf, or `debug`.",
+        "The signals that it takes. Metrics and logs pass through untouched.",
     ),
     key("stamp_spans", Choice(&["root", "all"]), Is("root"), "Which spans of a record carry the stamp."),
     key(

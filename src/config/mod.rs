@@ -13,6 +13,8 @@ mod hidden_rules;
 mod hints;
 mod keys;
 mod kind;
+#[allow(dead_code)]
+mod offline;
 #[cfg(test)]
 mod reference;
 mod restart;
@@ -26,6 +28,8 @@ use std::path::Path;
 
 pub use errors::ConfigErrors;
 use errors::Problems;
+#[allow(unused_imports)]
+pub use offline::Offline;
 pub use settings::*;
 
 /// Looks up an environment variable.
@@ -42,24 +46,32 @@ pub struct Loaded {
 pub fn load(path: Option<&Path>) -> Result<Loaded, ConfigErrors> {
     let env = |name: &str| std::env::var(name).ok();
     let Some(path) = path else { return parse("", Path::new("the defaults"), &env) };
+    parse(&read(path)?, path, &env)
+}
+
+fn read(path: &Path) -> Result<String, ConfigErrors> {
     let text = std::fs::read_to_string(path)
         .map_err(|error| ConfigErrors::whole_file(path, format!("cannot read the file: {error}")))?;
     // A failed copy leaves an empty file, and the defaults would take every span and forward none.
     if text.trim_start_matches('\u{feff}').trim().is_empty() {
         return Err(ConfigErrors::whole_file(path, "the file is empty; for the defaults, leave out --config".into()));
     }
-    parse(&text, path, &env)
+    Ok(text)
 }
 
 /// `file` is only named in errors.
 pub fn parse(text: &str, file: &Path, env: Env<'_>) -> Result<Loaded, ConfigErrors> {
-    let document = yaml::read(text).map_err(|message| ConfigErrors::whole_file(file, message))?;
     let problems = Problems::default();
-    let settings = build::settings(&check::document(&document, env, &problems), &problems);
+    let settings = settings(text, file, env, &problems)?;
     let mut warnings = problems.into_warnings(file)?;
     warnings.extend(warnings::about(&settings));
     warnings.extend(warnings::unused_proxy(&settings, env));
     Ok(Loaded { settings, warnings })
+}
+
+fn settings(text: &str, file: &Path, env: Env<'_>, problems: &Problems) -> Result<Settings, ConfigErrors> {
+    let document = yaml::read(text).map_err(|message| ConfigErrors::whole_file(file, message))?;
+    Ok(build::settings(&check::document(&document, env, problems), problems))
 }
 
 #[cfg(test)]

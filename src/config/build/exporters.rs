@@ -39,18 +39,18 @@ fn exporter(name: &str, exporter: &Field, problems: &Problems) -> Option<Exporte
     let transport = keys::exporter_type(name)?.transport;
     let route = route(exporter, transport, problems);
     let destination = match transport {
-        Transport::Debug => Destination::Debug,
-        Transport::File => {
-            Destination::File { path: path(exporter.at("path"))?, rotation: rotation(exporter.at("rotation")) }
-        }
-        Transport::Grpc => otlp(exporter, grpc(exporter, problems), transport, problems)?,
-        Transport::Http => otlp(exporter, Some(http(exporter, &route.signals, problems)), transport, problems)?,
+        Transport::Debug => None,
+        Transport::File => path(exporter.at("path"))
+            .map(|path| Destination::File { path, rotation: rotation(exporter.at("rotation")) }),
+        Transport::Grpc => otlp(exporter, grpc(exporter, problems), transport, problems),
+        Transport::Http => otlp(exporter, Some(http(exporter, &route.signals, problems)), transport, problems),
     };
-    Some(Exporter { name: name.to_owned(), route, destination })
+    // One whose destination has an error keeps its route, which a command for stored traffic may still need.
+    Some(Exporter { name: name.to_owned(), route, destination: destination.unwrap_or(Destination::Debug) })
 }
 
 fn route(exporter: &Field, transport: Transport, problems: &Problems) -> Route {
-    let signals = signals(exporter, transport, problems);
+    let signals = signals(exporter, problems);
     let is_debug = transport == Transport::Debug;
     let selection = |key, default| {
         let field = exporter.at(key);
@@ -85,7 +85,7 @@ fn route(exporter: &Field, transport: Transport, problems: &Problems) -> Route {
     }
 }
 
-fn signals(exporter: &Field, transport: Transport, problems: &Problems) -> Vec<Signal> {
+fn signals(exporter: &Field, problems: &Problems) -> Vec<Signal> {
     let field = exporter.at("signals");
     if !field.is_set() {
         return vec![Signal::Traces];
@@ -94,15 +94,7 @@ fn signals(exporter: &Field, transport: Transport, problems: &Problems) -> Vec<S
         problems.error(&field.path, "names no signal; expected some of traces, metrics, logs");
     }
     let is_named = |signal: &Signal| field.items().iter().any(|item| item.is(signal.as_str()));
-    let signals: Vec<_> = SIGNALS.into_iter().filter(is_named).collect();
-    let writes_json = transport == Transport::File || exporter.at("encoding").is("json");
-    if writes_json && signals.iter().any(|signal| *signal != Signal::Traces) {
-        problems.error(
-            &field.path,
-            "only traces can be written as JSON; metrics and logs need otlp_grpc, or otlp_http with `encoding: proto`",
-        );
-    }
-    signals
+    SIGNALS.into_iter().filter(is_named).collect()
 }
 
 fn rotation(rotation: &Field) -> Option<Rotation> {

@@ -193,8 +193,6 @@ fn mistakes_are_refused() {
         ("otlp_http: {endpoint: 'a:4318'}", "otlp_http.endpoint", "http://"),
         ("otlp_http: {endpoint: 'http://a/v1/traces/'}", "otlp_http.endpoint", "`traces_endpoint`"),
         ("otlp_http: {traces_endpoint: 'http://a', signals: [traces, logs]}", "otlp_http.endpoint", "logs_endpoint"),
-        ("otlp_http: {endpoint: 'http://a', encoding: json, signals: logs}", "otlp_http.signals", "only traces"),
-        ("file: {path: f, signals: [traces, metrics]}", "file.signals", "only traces"),
         ("file/a: {path: f}, file/b: {path: f}", "file/b.path", "file/a writes to the same file"),
     ] {
         assert_refused(&format!("exporters: {{{entry}}}"), &format!("exporters.{key}"), words);
