@@ -5,6 +5,8 @@
 mod admin;
 mod cli;
 mod config;
+#[allow(dead_code)]
+mod conventions;
 mod engine;
 mod export;
 mod ledger;

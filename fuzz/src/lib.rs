@@ -3,6 +3,8 @@
 
 #[path = "../../src/config/settings.rs"]
 mod config;
+#[path = "../../src/conventions/mod.rs"]
+mod conventions;
 #[path = "../../src/name.rs"]
 mod name;
 #[path = "../../src/sampling/mod.rs"]
@@ -13,11 +15,15 @@ mod time;
 #[path = "../../src/otlp"]
 mod otlp {
     pub mod attributes;
+    mod embedded;
     pub mod json;
     pub mod keys;
+    mod marks;
     pub mod origin;
     pub mod scan;
     pub mod shape;
+    mod span;
+    mod value;
     pub mod wire;
     pub mod write;
 

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::feed::Feed;
 use super::{Failure, print, printable};
-use crate::config::{self, Exporter, Route, Selection, Settings, Signal, WhenFull};
+use crate::config::{Exporter, Offline, Route, Selection, Settings, Signal, WhenFull};
 use crate::engine::{Engine, Judge};
 use crate::export::courier::Courier;
 use crate::export::stamp;
@@ -66,8 +66,12 @@ fn moment(text: &str) -> Result<Timestamp, &'static str> {
 
 pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     logging::start(LogFormat::Text, tracing::Level::WARN);
-    let configured = config::load(Some(&arguments.config))?.settings;
+    let offline = Offline::load(&arguments.config)?;
+    let configured = &offline.settings;
     let exporters = arguments.targets(&configured.exporters)?;
+    if !arguments.dry_run {
+        exporters.iter().try_for_each(|exporter| offline.require_exporter(&exporter.name))?;
+    }
     let settings = Settings {
         sampling: arguments.sampling(),
         exporters: if arguments.dry_run { Vec::new() } else { exporters.clone() },

@@ -5,29 +5,37 @@ use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::timeline::{Timed, Timeline};
 use super::{Failure, printable};
+use crate::config::Signal;
 use crate::engine::{Engine, NotTaken};
-use crate::otlp::scan::{self, ScanError};
+use crate::otlp::scan::{self, Scanned};
 use crate::otlp::stored::{Stored, StoredError, StoredRequest};
 use crate::time::{self, Millis};
 
-const NANOS_PER_MILLI: u64 = 1_000_000;
 /// More faults than this are counted, and not shown.
 const FAULTS_SHOWN: u64 = 20;
-/// A Collector's file may have metrics on every other line.
 const SKIPS_SHOWN: u64 = 3;
+
+/// A request, as it is about to be given to the engine.
+#[allow(dead_code)]
+pub enum Seen<'a> {
+    Spans(&'a Scanned<'a>),
+    Logs(&'a [u8]),
+}
 
 pub struct Feed<'a> {
     engine: &'a Engine,
-    stored: Stored,
+    /// The files of logs, and the others.
+    lanes: [Timeline<Stored>; 2],
     progress: ProgressBar,
-    /// The latest end time read.
     clock: Millis,
     has_warned_of_order: bool,
     /// Requests that could not be read, or were read only in part.
     faults: u64,
-    /// Requests and files that hold no traces.
+    /// Requests and files that are not OTLP.
     skips: u64,
+    has_read_anything: bool,
     has_read_spans: bool,
 }
 
@@ -39,67 +47,103 @@ impl<'a> Feed<'a> {
         let progress = ProgressBar::new(stored.total_bytes()).with_style(style).with_finish(ProgressFinish::AndClear);
         Ok(Self {
             engine,
-            stored,
+            lanes: stored.part_logs().map(Timeline::new),
             progress,
             clock: 0,
             has_warned_of_order: false,
             faults: 0,
             skips: 0,
+            has_read_anything: false,
             has_read_spans: false,
         })
     }
 
     /// Reads everything, and decides each record at its deadline. `after_step` takes the engine's decisions, and
     /// should wait for the exporters when told that the engine is full. Returns the time of the last step.
-    pub fn run(&mut self, mut after_step: impl FnMut(bool) -> Result<(), Failure>) -> Result<Millis, Failure> {
-        while let Some(next) = self.stored.next() {
-            match next {
-                Ok(request) => self.take(&request, &mut after_step)?,
-                Err(skipped @ StoredError::NotTraces { .. }) => self.skip(&skipped.to_string()),
+    pub fn run(&mut self, after_step: impl FnMut(bool) -> Result<(), Failure>) -> Result<Millis, Failure> {
+        self.run_watched(|_| {}, after_step)
+    }
+
+    pub fn run_watched(
+        &mut self,
+        mut watch: impl FnMut(Seen<'_>),
+        mut after_step: impl FnMut(bool) -> Result<(), Failure>,
+    ) -> Result<Millis, Failure> {
+        let mut heads = self.lanes.each_mut().map(Iterator::next);
+        let earliest =
+            |heads: &[Option<Timed>]| (0..2).filter_map(|lane| Some((heads[lane].as_ref()?.at_ms, lane))).min();
+        while let Some((_, lane)) = earliest(&heads)
+            && let Some(timed) = std::mem::replace(&mut heads[lane], self.lanes[lane].next())
+        {
+            self.has_read_anything = true;
+            match &timed.read {
+                Ok(request) => {
+                    self.check_order(&request.place, &timed);
+                    self.take(request, timed.at_ms, &mut watch, &mut after_step)?;
+                }
+                Err(skipped @ StoredError::NotOtlp { .. }) => self.skip(&skipped.to_string()),
                 Err(error) => self.fault(&error.to_string()),
             }
-            self.progress.set_position(self.stored.read_bytes());
+            self.progress.set_position(self.lanes.iter().map(|lane| lane.requests.read_bytes()).sum());
         }
         self.close_until(Millis::MAX, &mut after_step)?;
         self.progress.finish_and_clear();
         Ok(self.clock)
     }
 
+    fn check_order(&mut self, place: &str, timed: &Timed) {
+        let (Some(claimed), false) = (timed.claimed_ms, self.has_warned_of_order) else { return };
+        let (idle, shown) = (time::millis(self.engine.policy().records.idle), time::timestamp);
+        let finding = match &timed.doubted_for {
+            Some((later, older)) if older + idle < claimed => format!(
+                "{later} ends at {}, and {place} before it at {}. That one is taken to come from a clock that is \
+                 ahead, and counts at the earlier time",
+                shown(*older),
+                shown(claimed)
+            ),
+            _ if claimed + idle < self.clock => format!(
+                "{place} ends at {}, and the clock is already at {}. Its records count at the later time",
+                shown(claimed),
+                shown(self.clock)
+            ),
+            _ => return,
+        };
+        self.has_warned_of_order = true;
+        self.say(&format!("warning: the input is far out of order: {finding}; give the files oldest first"));
+    }
+
     fn take(
         &mut self,
-        request: &StoredRequest,
+        StoredRequest { signal, protobuf, place, left_out }: &StoredRequest,
+        at: Millis,
+        watch: &mut impl FnMut(Seen<'_>),
         after_step: &mut impl FnMut(bool) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let (policy, place) = (self.engine.policy(), &request.place);
-        let scanned = match scan::scan(&request.protobuf, &Arc::default(), &policy.keys) {
-            Ok(scanned) => scanned,
-            Err(error) => {
-                let note = if matches!(error, ScanError::WrongSignal(_)) { Self::skip } else { Self::fault };
-                note(self, &format!("{place}: {error}"));
-                return Ok(());
-            }
+        let (engine, policy, headers) = (self.engine, self.engine.policy(), Arc::default());
+        let scanned = match signal {
+            Signal::Traces => scan::scan(protobuf, &headers, &policy.keys),
+            Signal::Logs => scan::check_outer_layers(protobuf).map(|()| Scanned::default()).map_err(Into::into),
+            // No record has any.
+            Signal::Metrics => return Ok(()),
         };
-        if let Some(cause) = scanned.first_rejection {
-            self.fault(&format!("{place}: {} of its spans were left out; of the first, {cause}", scanned.rejected));
+        let Ok(scanned) = scanned.inspect_err(|error| self.fault(&format!("{place}: {error}"))) else { return Ok(()) };
+        let unread = left_out.iter().map(|it| (it.count, it.first_cause.to_string()));
+        for (count, cause) in unread.chain(scanned.first_rejection.map(|cause| (scanned.rejected, cause.to_string()))) {
+            let items = if *signal == Signal::Logs { "log records" } else { "spans" };
+            self.fault(&format!("{place}: {count} of its {items} were left out; of the first, {cause}"));
         }
-        let Some(latest) = scanned.spans.iter().map(|span| span.end / NANOS_PER_MILLI).max() else { return Ok(()) };
-        self.has_read_spans = true;
-        if latest + time::millis(policy.records.idle) < self.clock
-            && !std::mem::replace(&mut self.has_warned_of_order, true)
-        {
-            self.say(&format!(
-                "warning: the input is far out of order: {place} ends at {}, and the clock is already at {}. Its records \
-                 count at the later time; give the files oldest first",
-                time::timestamp(latest),
-                time::timestamp(self.clock)
-            ));
-        }
-        self.close_until(latest, after_step)?;
-        self.clock = self.clock.max(latest);
+        watch(if *signal == Signal::Logs { Seen::Logs(protobuf) } else { Seen::Spans(&scanned) });
+        self.has_read_spans |= !scanned.spans.is_empty();
+        self.close_until(at, after_step)?;
+        self.clock = self.clock.max(at);
         loop {
-            match self.engine.ingest(&scanned, &policy, self.clock) {
+            let taken = match signal {
+                Signal::Traces => engine.ingest(&scanned, &policy, self.clock),
+                _ => engine.pass_through(*signal, protobuf, &headers, self.clock),
+            };
+            match taken {
                 Ok(()) => return after_step(false),
-                Err(NotTaken::Full) if self.engine.queues().iter().any(|queue| queue.bytes() > 0) => after_step(true)?,
+                Err(NotTaken::Full) if engine.queues().iter().any(|queue| queue.bytes() > 0) => after_step(true)?,
                 Err(_) => {
                     self.fault(&format!("{place}: the request does not fit in memory_limit_mib; raise that"));
                     return Ok(());
@@ -142,10 +186,10 @@ impl<'a> Feed<'a> {
     /// An error unless all of the input was read.
     pub fn finish(self) -> Result<(), Failure> {
         if self.skips > SKIPS_SHOWN {
-            self.say(&format!("note: in all, {} parts of the input held no traces", self.skips));
+            self.say(&format!("note: in all, {} parts of the input were not OTLP", self.skips));
         }
         match self.faults {
-            0 if self.skips > 0 && !self.has_read_spans => {
+            0 if self.has_read_anything && !self.has_read_spans => {
                 Err(Failure::Incomplete("none of the input is OTLP traces, such as a `file` exporter writes".into()))
             }
             0 => Ok(()),

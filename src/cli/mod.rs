@@ -9,6 +9,7 @@ mod remote;
 mod replay;
 mod run;
 mod status;
+mod timeline;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

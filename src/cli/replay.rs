@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::feed::Feed;
 use super::{Failure, print, printable};
-use crate::config::{self, Settings};
+use crate::config::{Offline, Settings};
 use crate::engine::Engine;
 use crate::engine::status::{Decided, Reasons, reasons};
 use crate::sampling::book::{MAX_APPS, OTHER_APPS};
@@ -29,7 +29,7 @@ pub struct Arguments {
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
-    /// Files or folders of OTLP, oldest first: JSON lines, a JSON request or a protobuf request, gzipped or not
+    /// Files or folders of OTLP, oldest first: JSON lines, JSON requests or a protobuf request, compressed or not
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 }
@@ -52,7 +52,7 @@ struct Line {
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let settings = Settings { exporters: Vec::new(), ..config::load(Some(&arguments.config))?.settings };
+    let settings = Settings { exporters: Vec::new(), ..Offline::load(&arguments.config)?.settings };
     let (engine, price) = (Engine::offline(&settings, None), settings.sampling.cost_estimate);
     if price.is_none() && settings.sampling.has_budget() {
         eprintln!(

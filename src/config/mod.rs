@@ -13,7 +13,6 @@ mod hidden_rules;
 mod hints;
 mod keys;
 mod kind;
-#[allow(dead_code)]
 mod offline;
 #[cfg(test)]
 mod reference;
@@ -28,7 +27,6 @@ use std::path::Path;
 
 pub use errors::ConfigErrors;
 use errors::Problems;
-#[allow(unused_imports)]
 pub use offline::Offline;
 pub use settings::*;
 

@@ -100,7 +100,7 @@ fn items(container: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Of the string that `json` starts with, quotes included.
-fn string_length(json: &[u8]) -> Option<usize> {
+pub fn string_length(json: &[u8]) -> Option<usize> {
     let mut at = 1;
     loop {
         at += json.get(at..)?.iter().position(|byte| matches!(byte, b'"' | b'\\'))?;

@@ -1,8 +1,8 @@
 //! The attribute keys that the scanner looks for, and what each one means.
 
-use super::conventions;
 use super::marks::{Events, Families, Marker, Marks};
 use crate::config::Records;
+use crate::conventions;
 use crate::sampling::SamplingConfig;
 use crate::sampling::rules::{AttributeTest, GENERATION, MAX_ATTRIBUTE_TESTS, Match};
 

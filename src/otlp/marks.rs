@@ -1,6 +1,6 @@
 //! The signs of the conventions, made quick to look for.
 
-use super::conventions::{self, Convention, Sign, Signs};
+use crate::conventions::{self, Convention, Sign, Signs};
 
 /// What a span's attributes have shown, as bits.
 pub type Marks = u16;

@@ -2,9 +2,6 @@
 
 #[allow(dead_code)]
 pub mod attributes;
-#[path = "../conventions/mod.rs"]
-#[allow(dead_code)]
-pub mod conventions;
 mod embedded;
 pub mod json;
 #[allow(dead_code)]

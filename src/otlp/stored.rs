@@ -1,4 +1,4 @@
-//! Reads the files and folders of stored OTLP that `replay` and `backfill` are given.
+//! Reads the files and folders of stored OTLP that `replay`, `backfill` and `inspect` are given.
 
 mod json_lines;
 #[cfg(test)]
@@ -16,8 +16,9 @@ use flate2::read::MultiGzDecoder;
 use walkdir::WalkDir;
 
 use self::json_lines::JsonLines;
-use super::json::JsonError;
-use crate::config::MIB;
+use super::json::{JsonError, LeftOut};
+use super::scan::apparent_signal;
+use crate::config::{MIB, Signal};
 
 const MAX_REQUEST: usize = 256 * MIB;
 
@@ -26,10 +27,12 @@ const HEAD: u64 = 4096;
 
 #[derive(Debug)]
 pub struct StoredRequest {
+    pub signal: Signal,
     /// A protobuf file's bytes are passed on unchecked.
     pub protobuf: Bytes,
     /// The file, and the line if it has lines.
     pub place: String,
+    pub left_out: Option<LeftOut>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,8 +48,8 @@ pub enum StoredError {
     #[error("{place}: the request is larger than {} MiB", .limit / MIB)]
     TooLarge { place: String, limit: usize },
     /// JSON of another kind, which a caller may skip with a note.
-    #[error("{place}: not a traces request: it holds {holds}")]
-    NotTraces { place: String, holds: &'static str },
+    #[error("{place}: not OTLP: it holds {holds}")]
+    NotOtlp { place: String, holds: &'static str },
 }
 
 impl StoredError {
@@ -66,6 +69,7 @@ pub struct Stored {
     limit: usize,
 }
 
+#[derive(Clone)]
 struct Listed {
     path: PathBuf,
     /// `None` for a pipe. A file is read only up to this size, since an exporter may be appending to it.
@@ -88,8 +92,26 @@ impl Stored {
                 return Err(StoredError::EmptyFolder { place: path.display().to_string() });
             }
         }
+        Ok(Self::of(files))
+    }
+
+    fn of(files: VecDeque<Result<Listed, StoredError>>) -> Self {
         let total_bytes = files.iter().flatten().filter_map(|file| file.size).sum();
-        Ok(Self { files, current: None, total_bytes, begun_bytes: 0, read_bytes: Arc::default(), limit: MAX_REQUEST })
+        Self { files, current: None, total_bytes, begun_bytes: 0, read_bytes: Arc::default(), limit: MAX_REQUEST }
+    }
+
+    /// The files that begin with logs, and the others. A Collector writes each signal to files of its own, which
+    /// cover the same hours, so the two have to be read side by side.
+    pub fn part_logs(self) -> [Self; 2] {
+        let has_several = self.files.len() > 1;
+        let begins_with_logs = |file: &Listed| {
+            // A pipe can be read only once.
+            let first = file.size.and_then(|_| Self::of([Ok(file.clone())].into()).next()?.ok());
+            first.is_some_and(|request| request.signal == Signal::Logs)
+        };
+        let (logs, others) =
+            self.files.into_iter().partition(|file| has_several && file.as_ref().is_ok_and(begins_with_logs));
+        [logs, others].map(Self::of)
     }
 
     /// The size of all the files on disk. A pipe counts as empty.
@@ -110,6 +132,8 @@ impl Stored {
         let (mut head, mut content) = peek(Counted { inner: file, count: self.read_bytes.clone() }).map_err(failed)?;
         if head.starts_with(&[0x1F, 0x8B]) {
             (head, content) = peek(MultiGzDecoder::new(content)).map_err(failed)?;
+        } else if head.starts_with(&[0x28, 0xB5, 0x2F, 0xFD]) {
+            (head, content) = zstd::Decoder::new(content).and_then(peek).map_err(failed)?;
         }
 
         let place = path.display().to_string();
@@ -124,7 +148,8 @@ impl Stored {
                 if protobuf.len() > self.limit {
                     return Err(StoredError::TooLarge { place, limit: self.limit });
                 }
-                Ok(Some(StoredRequest { protobuf: protobuf.into(), place }))
+                let signal = apparent_signal(&protobuf).unwrap_or(Signal::Traces);
+                Ok(Some(StoredRequest { signal, protobuf: protobuf.into(), place, left_out: None }))
             }
             Format::Unreadable(cause) => Err(StoredError::Format { place, cause }),
         }
@@ -186,13 +211,12 @@ fn format_of(head: &[u8]) -> Format {
     // A protobuf request starts with the byte of a newline, but the tags that follow never occur in text.
     let is_binary = head.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace() && *byte != 0x7F);
     match head {
-        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [b'{', 0, ..] | [0, b'{', 0, ..] => {
+        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [b'{' | b'[', 0, ..] | [0, b'{' | b'[', 0, ..] => {
             Format::Unreadable("the file is UTF-16; save it as UTF-8")
         }
         // A crash can leave zeros among the lines.
         [b'{', ..] => Format::Json,
         [b'\n', ..] if is_binary => Format::Protobuf,
-        [0x28, 0xB5, 0x2F, 0xFD, ..] => Format::Unreadable("the file is compressed with zstd; decompress it first"),
         [0, _, _, _, b'\n' | 0x28, ..] => Format::Unreadable(
             "the file holds length-prefixed requests; have the Collector write `format: json` with no `compression`",
         ),

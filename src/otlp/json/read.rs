@@ -9,25 +9,49 @@ use serde_json::value::RawValue;
 
 use super::scalar::{self, Wire};
 use super::schema::{self, Field, Kind, Label, Message, Scalar};
-use super::{JsonError, MAX_DEPTH};
+use super::{JsonError, MAX_DEPTH, foreign};
 use crate::config::Signal;
 
-pub fn transcode(message: &'static Message, json: &[u8], limit: usize) -> Result<Vec<u8>, JsonError> {
+/// The request, its resources and their scopes.
+const OUTER_LAYERS: usize = 3;
+
+pub struct Transcoded {
+    pub protobuf: Vec<u8>,
+    pub items: u64,
+    pub left_out: u64,
+}
+
+/// `salvages` reads each span or other item apart from the rest, which is slower, and leaves out those that fail.
+pub fn transcode(
+    message: &'static Message,
+    json: &[u8],
+    limit: usize,
+    salvages: bool,
+) -> Result<Transcoded, JsonError> {
     let text = simdutf8::basic::from_utf8(json).map_or_else(|_| String::from_utf8_lossy(json), Cow::Borrowed);
     let text = text.trim_start_matches('\u{FEFF}');
-    if text.trim_ascii().is_empty() {
-        return Ok(Vec::new());
-    }
     let mut output =
-        Output { bytes: Vec::with_capacity(limit.min(text.len() / 2)), limit, fault: None, bad_value: None };
+        Output { bytes: Vec::with_capacity(limit.min(text.len() / 2)), limit, salvages, ..Output::default() };
+    let mut parser = parser(text);
+    let outcome = match text.trim_ascii().as_bytes().first() {
+        None => Ok(()),
+        Some(b'[') => parser.deserialize_seq(Requests { output: &mut output, message }),
+        Some(_) => Object::request(&mut output, message).deserialize(&mut parser),
+    };
+    match (outcome.and_then(|()| parser.end()), output.likely_format) {
+        (Err(error), _) => Err(explain(&error, output, text)),
+        (Ok(()), Some(likely)) if output.items == 0 && !ptr::eq(message, &schema::REPLY) => {
+            Err(JsonError::NotOtlp { likely })
+        }
+        (Ok(()), _) => Ok(Transcoded { protobuf: output.bytes, items: output.items, left_out: output.left_out }),
+    }
+}
+
+fn parser(text: &str) -> serde_json::Deserializer<serde_json::de::StrRead<'_>> {
     let mut parser = serde_json::Deserializer::from_str(text);
     // Its own limit is too low for MAX_DEPTH, which bounds the recursion here. It skips values without recursing.
     parser.disable_recursion_limit();
-    let outcome = parser.deserialize_map(Object { output: &mut output, message, depth: 0 }).and_then(|()| parser.end());
-    match outcome {
-        Ok(()) => Ok(output.bytes),
-        Err(error) => Err(explain(&error, output, text)),
-    }
+    parser
 }
 
 fn explain(error: &serde_json::Error, output: Output, text: &str) -> JsonError {
@@ -52,15 +76,45 @@ enum Fault {
     Type { message: &'static str, field: &'static str, expected: &'static str },
 }
 
+#[derive(Default)]
 struct Output {
     bytes: Vec<u8>,
     limit: usize,
     fault: Option<Fault>,
     /// The address of a refused scalar in the input. serde_json would point past it, often to the next line.
     bad_value: Option<usize>,
+    salvages: bool,
+    items: u64,
+    left_out: u64,
+    /// Set once an outer layer has had content under a key that OTLP does not have there.
+    likely_format: Option<&'static str>,
 }
 
 impl Output {
+    /// Writes one item, or if it has a fault of its own, nothing.
+    fn salvage<E: de::Error>(&mut self, json: &str, number: u32, message: &'static Message) -> Result<(), E> {
+        let before = self.bytes.len();
+        let written = self.delimited(number, |output| {
+            Object { output, message, depth: OUTER_LAYERS, may_wrap: false }.deserialize(&mut parser(json))
+        });
+        match (written, &self.fault) {
+            (Ok(()), _) => self.items += 1,
+            (Err(_), Some(Fault::Limit(JsonError::TooLarge { .. }))) => return Err(E::custom("")),
+            (Err(_), _) => {
+                self.bytes.truncate(before);
+                (self.fault, self.bad_value, self.left_out) = (None, None, self.left_out + 1);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_foreign(&mut self, likely: &'static str, value: &RawValue) {
+        let is_empty = matches!(value.get(), "null" | "[]" | "{}" | "\"\"");
+        if !is_empty && self.likely_format.is_none_or(|known| known == foreign::UNKNOWN_KEYS) {
+            self.likely_format = Some(likely);
+        }
+    }
+
     fn stop<E: de::Error>(&mut self, error: JsonError) -> E {
         self.fault = Some(Fault::Limit(error));
         E::custom("")
@@ -112,11 +166,46 @@ impl Output {
     }
 }
 
+/// An array of requests. Joining their protobuf makes one request of them.
+struct Requests<'a> {
+    output: &'a mut Output,
+    message: &'static Message,
+}
+
+impl<'de> Visitor<'de> for Requests<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        while list.next_element_seed(Object::request(self.output, self.message))?.is_some() {}
+        Ok(())
+    }
+}
+
 /// The fields of one message.
 struct Object<'a> {
     output: &'a mut Output,
     message: &'static Message,
     depth: usize,
+    /// Whether the real request may be under one of its keys.
+    may_wrap: bool,
+}
+
+impl<'a> Object<'a> {
+    fn request(output: &'a mut Output, message: &'static Message) -> Self {
+        Self { output, message, depth: 0, may_wrap: true }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Object<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
+        parser.deserialize_map(self)
+    }
 }
 
 impl<'de> Visitor<'de> for Object<'_> {
@@ -127,7 +216,7 @@ impl<'de> Visitor<'de> for Object<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let Self { output, message, depth } = self;
+        let Self { output, message, depth, may_wrap } = self;
         if depth > MAX_DEPTH {
             return Err(output.stop(JsonError::TooDeep));
         }
@@ -142,7 +231,16 @@ impl<'de> Visitor<'de> for Object<'_> {
                         return Err(output.stop(JsonError::WrongSignal(signal)));
                     }
                 }
-                Known::No => drop(map.next_value::<IgnoredAny>()?),
+                Known::No { .. } if depth >= OUTER_LAYERS => drop(map.next_value::<IgnoredAny>()?),
+                Known::No { likely, is_wrapper } => {
+                    let value = map.next_value::<&RawValue>()?;
+                    if !(may_wrap && is_wrapper && value.get().starts_with('{')) {
+                        output.note_foreign(likely, value);
+                        continue;
+                    }
+                    let inner = Object { output, message, depth, may_wrap: false };
+                    inner.deserialize(&mut parser(value.get())).map_err(|_| de::Error::custom(""))?;
+                }
             }
         }
         Ok(())
@@ -157,7 +255,7 @@ struct Key {
 enum Known {
     Field(&'static Field),
     OtherSignal(Signal),
-    No,
+    No { likely: &'static str, is_wrapper: bool },
 }
 
 impl<'de> DeserializeSeed<'de> for Key {
@@ -181,7 +279,8 @@ impl Visitor<'_> for Key {
         }
         let mut signals = [Signal::Traces, Signal::Metrics, Signal::Logs].into_iter();
         let other = signals.find(|&signal| self.is_request && schema::request(signal).field(key).is_some());
-        Ok(other.map_or(Known::No, Known::OtherSignal))
+        let unknown = Known::No { likely: foreign::likely_format(key), is_wrapper: foreign::is_wrapper(key) };
+        Ok(other.map_or(unknown, Known::OtherSignal))
     }
 }
 
@@ -250,8 +349,12 @@ impl<'de> Visitor<'de> for Value<'_> {
     fn visit_some<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
         match self.field.kind {
             _ if self.is_list => parser.deserialize_seq(self),
+            Kind::Message(message) if self.output.salvages && message.is_item() => {
+                self.output.salvage(<&RawValue>::deserialize(parser)?.get(), self.field.number, message)
+            }
             Kind::Message(message) => self.output.delimited(self.field.number, |output| {
-                parser.deserialize_map(Object { output, message, depth: self.depth + 1 })
+                output.items += u64::from(self.depth + 1 == OUTER_LAYERS && message.is_item());
+                Object { output, message, depth: self.depth + 1, may_wrap: false }.deserialize(parser)
             }),
             Kind::Scalar(scalar) => self.scalar(scalar, <&RawValue>::deserialize(parser)?.get()),
         }

@@ -31,10 +31,7 @@ pub fn parse(scalar: Scalar, raw: &str) -> Option<Wire<'_>> {
     let text = if quoted { unquote(raw)? } else { Cow::Borrowed(raw.as_bytes()) };
     match scalar {
         Scalar::Text => quoted.then_some(Wire::Bytes(text)),
-        Scalar::Base64 if quoted => {
-            let bytes = STANDARD_PAD_INDIFFERENT.decode(&text).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(&text));
-            Some(Wire::Bytes(bytes.ok()?.into()))
-        }
+        Scalar::Base64 if quoted => Some(Wire::Bytes(from_base64(&text)?.into())),
         Scalar::Base64 => None,
         Scalar::Id(length) => Some(Wire::Bytes(id(&text, quoted, length).into())),
         _ => number(scalar, str::from_utf8(&text).ok()?, quoted).map(Wire::Number),
@@ -56,10 +53,15 @@ pub fn expectation(scalar: Scalar) -> &'static str {
     }
 }
 
+fn from_base64(text: &[u8]) -> Option<Vec<u8>> {
+    STANDARD_PAD_INDIFFERENT.decode(text).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(text)).ok()
+}
+
+/// OTLP asks for hex, but a stock protobuf printer writes base64.
 fn id(text: &[u8], quoted: bool, length: usize) -> Vec<u8> {
-    match hex::decode(text) {
-        Ok(bytes) if quoted => bytes,
-        // What is not hex passes on as it was written, but never with the length of a valid id.
+    match hex::decode(text).ok().or_else(|| from_base64(text).filter(|bytes| bytes.len() == length)) {
+        Some(bytes) if quoted => bytes,
+        // What is neither passes on as it was written, but never with the length of a valid id.
         _ if text.len() == length => [text, b"?"].concat(),
         _ => text.to_vec(),
     }

@@ -81,15 +81,23 @@ impl Field {
 }
 
 impl Message {
-    /// Finds a field by its lowerCamelCase or snake_case name.
+    /// Finds a field by its lowerCamelCase or snake_case name, or by an earlier one.
     pub fn field(&self, key: &[u8]) -> Option<&'static Field> {
-        let is_snake_case_of = |name: &str| {
-            let snake = name.bytes().flat_map(|c| c.is_ascii_uppercase().then_some(b'_').into_iter().chain([c]));
-            snake.map(|c| c.to_ascii_lowercase()).eq(key.iter().copied())
-        };
-        let exact = self.fields.iter().find(|field| field.name.as_bytes() == key);
-        exact.or_else(|| self.fields.iter().find(|field| is_snake_case_of(field.name)))
+        let named = |name: &[u8]| self.fields.iter().find(|field| field.name.as_bytes() == name);
+        named(key)
+            .or_else(|| self.fields.iter().find(|field| is_spelling_of(field.name, key)))
+            .or_else(|| named(super::foreign::current_name(key)?.as_bytes()))
     }
+
+    /// Whether it is what a request is a list of: a span, a log record or a metric.
+    pub fn is_item(&self) -> bool {
+        [&SPAN, &LOG_RECORD, &METRIC].into_iter().any(|item| std::ptr::eq(self, item))
+    }
+}
+
+pub fn is_spelling_of(name: &str, key: &[u8]) -> bool {
+    let snake = name.bytes().flat_map(|c| c.is_ascii_uppercase().then_some(b'_').into_iter().chain([c]));
+    name.as_bytes() == key || snake.map(|c| c.to_ascii_lowercase()).eq(key.iter().copied())
 }
 
 pub fn request(signal: Signal) -> &'static Message {

@@ -319,3 +319,66 @@ fn nesting_stops_where_prost_stops() {
     assert!(ExportTraceServiceRequest::decode(&protobuf[..]).is_err());
     assert_eq!(from_protobuf(Signal::Traces, &protobuf), Err(JsonError::TooDeep));
 }
+
+#[test]
+fn what_other_senders_and_stores_write_reads_as_the_standard_form() {
+    let span = r#"{"traceId":"5b8efff798038103d269b633813fc60c","spanId":"eee19b7ec3c1b174"}"#;
+    let clean = with_spans(span).replace(r#""spans""#, r#""scope":{"name":"s"},"spans""#);
+    let legacy = clean.replace("scopeSpans", "instrumentationLibrarySpans").replace("scope", "instrumentationLibrary");
+    let with_ids = |trace, id| clean.replace("5b8efff798038103d269b633813fc60c", trace).replace("eee19b7ec3c1b174", id);
+    for form in [
+        with_ids("W47/95gDgQPSabYzgT/GDA==", "7uGbfsPBsXQ="),
+        with_ids("W47_95gDgQPSabYzgT_GDA", "7uGbfsPBsXQ"),
+        legacy.replace("resourceSpans", "batches"),
+        legacy.replace("LibrarySpans", "_library_spans").replace("Library", "_library"),
+        format!(" [{{}}, {clean}]"),
+        format!(r#"{{"trace": {clean}, "metrics": {{"inspectedBytes": 1}}}}"#),
+        format!(r#"{{"result": {clean}}}"#),
+    ] {
+        assert_eq!(traces(&form), traces(&clean), "{form}");
+    }
+    assert_eq!(traces(format!("[{clean},{clean}]")).unwrap().resource_spans.len(), 2);
+}
+
+#[test]
+fn content_with_no_spans_is_refused_with_its_likely_cause() {
+    for (json, cause) in [
+        (r#"{"data": [{"traceID": "SECRET", "spans": [{}]}], "total": 0}"#, "Jaeger"),
+        (r#"[{"traceId": "SECRET", "id": "b", "localEndpoint": {"serviceName": "s"}}]"#, "Zipkin"),
+        (r#"{"name": "SECRET", "context": {"trace_id": "0x1"}}"#, "console"),
+        (r#"{"batch": [{"type": "trace-create"}]}"#, "Langfuse"),
+        (r#"{"resourceSpans": [{"spans": [{}]}]}"#, "lack a layer"),
+        (r#"{"resourceSpans": [{"scopeSpans": [{"Spans": [{}]}]}]}"#, "not OTLP's"),
+        (r#"{"trace": {"trace": {"resourceSpans": []}}}"#, "not OTLP's"),
+    ] {
+        let message = traces(json).unwrap_err().to_string();
+        assert!(message.contains(cause) && !message.contains("SECRET"), "{json}: {message}");
+    }
+    for empty in ["[]", r#"{"resourceSpans": [{"resource": {}, "scopeSpans": [{"spans": []}]}], "new": null}"#] {
+        assert!(traces(empty).is_ok(), "{empty}");
+    }
+    assert_eq!(reply_to_protobuf(br#"{"status": "ok"}"#), Ok(vec![]));
+}
+
+#[test]
+fn a_silly_value_costs_only_its_span() {
+    let salvaged = |spans: &str| salvage(Signal::Traces, with_spans(spans).as_bytes(), usize::MAX);
+    let kept = to_protobuf(Signal::Traces, with_spans(r#"{"name":"a"},{"name":"b"}"#).as_bytes(), 99).unwrap();
+    let deep = format!("{}{}", r#"{"arrayValue":{"values":["#.repeat(200), "]}}".repeat(200));
+    for silly in [
+        r#"{"name": "x", "startTimeUnixNano": -1}"#,
+        r#"{"endTimeUnixNano": "2026-01-01T00:00:00Z"}"#,
+        r#"{"attributes": [{"key": "k", "value": {"intValue": "many"}}]}"#,
+        r#"{"attributes": {"k": "v"}}"#,
+        &format!(r#"{{"attributes": [{{"value": {deep}}}]}}"#),
+        "7",
+    ] {
+        let (protobuf, left_out) = salvaged(&format!(r#"{silly},{{"name":"a"}},{silly},{{"name":"b"}}"#)).unwrap();
+        let first_cause = traces(with_spans(silly)).unwrap_err();
+        assert_eq!((&protobuf, left_out), (&kept, Some(LeftOut { count: 2, first_cause: first_cause.clone() })));
+        assert_eq!(salvaged(silly), Err(first_cause));
+    }
+    let python = r#"{"name": "NaN \" NaN", "attributes": [{"value": {"doubleValue": -Infinity}}]}"#;
+    let quoted = with_spans(&python.replace("-Infinity", r#""-Infinity""#));
+    assert_eq!(salvaged(python), Ok((to_protobuf(Signal::Traces, quoted.as_bytes(), 99).unwrap(), None)));
+}

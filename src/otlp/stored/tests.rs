@@ -71,10 +71,15 @@ fn every_way_of_saving_reads_the_same() {
         format!("{}\n{}\n", pretty("a"), pretty("b")),
         format!("\u{FEFF}\r\n{}\r\n{b}", pretty("a").replace('\n', "\r\n\r\n")),
         format!("{}\n{}", unindented(pretty("a")), b.replace('[', "[\n")),
+        format!("[{a},{b}]"),
+        format!("\u{FEFF}\r\n[\r\n  {},\r\n  {b}\r\n]\r\n", pretty("a")),
+        format!("[]\n[{a}]\n{b}"),
+        format!("{a}\n[{b},]"),
     ];
     for text in texts {
         assert_eq!(read(&text), ["a", "b"], "{text}");
         assert_eq!(read(gzip(&text)), ["a", "b"], "{text}");
+        assert_eq!(read(zstd::encode_all(text.as_bytes(), 1).unwrap()), ["a", "b"], "{text}");
     }
     assert_eq!(read([gzip(format!("{a}\n")), gzip(b)].concat()), ["a", "b"]);
     assert_eq!(read(""), [""; 0]);
@@ -107,12 +112,28 @@ fn an_error_in_a_long_request_names_the_line_of_the_file() {
 }
 
 #[test]
-fn other_json_is_told_apart() {
-    let text = format!("[\n{{}}\n]\n{{\"resourceMetrics\":[]}}\n{{\n\"records\": [\n{{}}]\n}}\n{}", line("a"));
-    let folder = folder(&[("f", text)]);
-    let kinds: Vec<_> = open(&folder).map(|item| matches!(item, Err(StoredError::NotTraces { .. }))).collect();
-    assert_eq!(kinds, [true, true, true, false]);
-    assert_eq!(outcomes(open(&folder), &folder)[1], "f:4: not a traces request: it holds metrics");
+fn each_signal_and_other_json_are_told_apart() {
+    let logs = r#"{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"timeUnixNano":1}]}]}]}"#;
+    let text = format!("[\n{{}}\n]\n{{\"resourceMetrics\":[{{}}]}}\n{{\n\"data\": [\n{{}}]\n}}\n{logs}\n{}", line("a"));
+    let folder =
+        folder(&[("1", text.into_bytes()), ("2", json::to_protobuf(Signal::Logs, logs.as_bytes(), 99).unwrap())]);
+    let kind = |item: Result<StoredRequest, _>| match item {
+        Ok(request) => request.signal.as_str(),
+        Err(StoredError::NotOtlp { holds, .. }) => holds,
+        Err(other) => panic!("{other}"),
+    };
+    let expected = ["nothing", "metrics", "Jaeger's own JSON; have it export OTLP", "logs", "traces", "logs"];
+    assert_eq!(Vec::from_iter(open(&folder).map(kind)), expected);
+    assert_eq!(open(&folder).part_logs().map(Iterator::count), [1, 5]);
+}
+
+#[test]
+fn an_array_may_be_larger_than_a_request_and_a_torn_end_costs_only_the_last() {
+    let name = format!(r#"\"],{}"#, "x".repeat(MIB / 2));
+    let folder = folder(&[("f", format!("[{0},\n{0},\n{0},\n{1}", line(&name), &line("torn")[..30]))]);
+    let outcomes = outcomes(Stored { limit: MIB, ..open(&folder) }, &folder);
+    assert!(outcomes[..3].iter().all(|read| *read == name[1..]));
+    assert_eq!(outcomes[3..], ["f:4: invalid OTLP JSON at line 4, column 30: it ends too soon"]);
 }
 
 #[test]
@@ -123,7 +144,7 @@ fn an_unreadable_file_gets_one_message_and_the_next_is_read() {
         (utf16(format!("\u{FEFF}{}", line("a")), u16::to_le_bytes), "UTF-16"),
         (utf16(line("a"), u16::to_le_bytes), "UTF-16"),
         (utf16(line("a"), u16::to_be_bytes), "UTF-16"),
-        (vec![0x28, 0xB5, 0x2F, 0xFD, 0], "zstd"),
+        (vec![0x28, 0xB5, 0x2F, 0xFD, 0], "incomplete frame"),
         ([vec![0, 0, 0, 9], protobuf("a")].concat(), "length-prefixed"),
         (b"\x89PNG\r\n\x1a\n".to_vec(), "neither OTLP JSON nor a protobuf request"),
         (b"# Notes\n\nSome text\nand more\n".to_vec(), "expected value"),
@@ -195,7 +216,7 @@ fn the_captures_give_the_spans_that_were_sent() {
         let expected: serde_json::Value =
             serde_json::from_slice(&fs::read(path.join("expected.json")).unwrap()).unwrap();
         let (requests, errors): (Vec<_>, Vec<_>) = Stored::open(&[path]).unwrap().partition(Result::is_ok);
-        assert!(matches!(errors[..], [Err(StoredError::NotTraces { .. })]), "{errors:?}");
+        assert!(matches!(errors[..], [Err(StoredError::NotOtlp { .. })]), "{errors:?}");
         let resources = requests
             .into_iter()
             .flat_map(|request| ExportTraceServiceRequest::decode(request.unwrap().protobuf).unwrap().resource_spans);

@@ -138,3 +138,16 @@ fn a_record_that_is_stored_twice_is_sent_once() {
     backfill(&folder, &["stored.jsonl"]).with_code(0);
     assert_eq!(evaluator.numbers().iter().filter(|(_, id)| *id == 1).count(), 4);
 }
+
+#[test]
+fn it_needs_the_variables_only_of_the_exporters_that_it_sends_to() {
+    let evaluator = Backend::start();
+    let folder = stored(json!({
+        "otlp_http": evaluator.exporter(json!({})),
+        "otlp_grpc/store": {"endpoint": "${env:STORE}", "records": "all"},
+    }));
+    backfill(&folder, &[]).with_code(0);
+    assert_eq!(traces(&evaluator), [1, 2, 3, 4]);
+    backfill(&folder, &["--exporter", "otlp_grpc/store", "--dry-run"]).with_code(0);
+    assert_contains(&backfill(&folder, &["--exporter", "otlp_grpc/store"]).with_code(2).stderr, "STORE is not set");
+}

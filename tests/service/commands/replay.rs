@@ -182,8 +182,6 @@ fn a_missing_path_is_named() {
 
 #[test]
 fn input_of_another_kind_is_an_error_and_not_an_empty_result() {
-    let in_array = json!([request(ending(1, "shop", "a", 1000))]).to_string();
-    assert_contains(&replay(&folder(json!({}), in_array), &[]).with_code(1).stderr, "jq -c");
     let other_lines = "{\"resourceMetrics\": [{}]}\n{\"trace_id\": \"a\"}\n".repeat(50);
     assert_contains(
         &replay(&folder(json!({}), &other_lines), &[]).with_code(1).stderr,
@@ -193,5 +191,50 @@ fn input_of_another_kind_is_an_error_and_not_an_empty_result() {
     let mixed = other_lines + &json_lines([ending(1, "shop", "a", 1000)]);
     let ended = replay(&folder(json!({}), mixed), &["--decisions"]).with_code(0);
     assert_eq!((ended.stdout.lines().count(), ended.stderr.lines().count()), (1, 4));
-    assert_contains(&ended.stderr, "100 parts of the input held no traces");
+    assert_contains(&ended.stderr, "50 parts of the input were not OTLP");
+}
+
+#[test]
+fn a_host_whose_clock_is_ahead_throttles_nobody() {
+    for (ahead, is_warned_of) in [(4 * MINUTE, false), (DAY, true), (1000 * 365 * DAY / 3, false)] {
+        let mut ends = Vec::from_iter((1..=150).map(|place| place * 2000));
+        ends.insert(10, 20_000 + ahead);
+        let input = json_lines((1..).zip(ends).map(|(trace, end)| ending(trace, "shop", &format!("r{trace}"), end)));
+        let ended = replay(&folder(json!({"sampling": {"throttle": 35}}), input), &["--json"]).with_code(0);
+        let summary: Value = serde_json::from_str(&ended.stdout).unwrap();
+        assert_eq!(json!([summary["decisions"]["evaluated"], summary["hours"][1]]), json!([151, null]));
+        assert_eq!(ended.stderr.contains("input:11"), is_warned_of, "{}", ended.stderr);
+    }
+}
+
+#[test]
+fn each_request_of_an_array_has_its_own_time() {
+    let input = json!([request(ending(1, "shop", "a", 1000)), request(ending(2, "shop", "b", 2 * MINUTE))]);
+    for text in [input.to_string(), format!("{input:#}")] {
+        let ended = replay(&folder(json!({"sampling": {"throttle": 1}}), text), &["--decisions"]).with_code(0);
+        assert_eq!(decisions(&ended), json!([["a", 6000, "evaluated"], ["b", 125_000, "evaluated"]]));
+    }
+}
+
+#[test]
+fn a_silly_value_is_named_and_costs_only_its_span() {
+    let mut input = json!(request([ending(1, "shop", "a", 1000), ending(2, "shop", "b", 1000)].concat()));
+    input["resourceSpans"][0]["scopeSpans"][0]["spans"][0]["startTimeUnixNano"] = json!(-1);
+    let ended = replay(&folder(json!({}), format!("\n{input}")), &["--decisions"]).with_code(1);
+    assert_eq!(decisions(&ended), json!([["b", 6000, "evaluated"]]));
+    assert_contains(&ended.stderr, "input:2: 1 of its spans were left out");
+    assert_contains(&ended.stderr, "Span.startTimeUnixNano takes");
+}
+
+#[test]
+fn it_needs_only_the_variables_of_what_it_uses() {
+    let input = json_lines([ending(1, "shop", "a", 1000)]);
+    let unused = json!({
+        "exporters": {"otlp_grpc": {"endpoint": "${env:HOST}", "headers": {"authorization": "Basic ${env:KEY}"}}},
+        "ledger": {"url": "${env:LEDGER}"},
+        "admin": {"bearer_tokens": ["${env:TOKEN}"]},
+    });
+    replay(&folder(unused, &input), &[]).with_code(0);
+    let used = json!({"sampling": {"sample_rate": "${env:RATE}"}});
+    assert_contains(&replay(&folder(used, &input), &[]).with_code(2).stderr, "RATE is not set");
 }
