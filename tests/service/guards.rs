@@ -73,7 +73,7 @@ fn deep_nesting_is_refused() {
     assert_refused(sieve.http().post("/v1/traces", JSON, body), 400, Code::InvalidArgument, "nested more than");
     assert_refused(sieve.http().post("/v1/costs", JSON, "[".repeat(10_000)), 400, Code::InvalidArgument, "JSON");
     let unknown = format!(r#"{{"later":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
-    sieve.http().post("/v1/traces", JSON, unknown).ok();
+    assert_refused(sieve.http().post("/v1/traces", JSON, unknown), 400, Code::InvalidArgument, "keys are not OTLP's");
 
     let field = |number, content: Vec<u8>| {
         let mut encoded = Vec::new();
