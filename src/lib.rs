@@ -3,12 +3,16 @@
 //! The program is the product. [`sampling`], its controller, is the only part offered as a library.
 
 mod admin;
+#[allow(dead_code)]
+mod calendar;
 mod cli;
+mod clock;
 mod config;
 #[allow(dead_code)]
 mod conventions;
 mod engine;
 mod export;
+mod format;
 mod ledger;
 mod logging;
 mod memory;
@@ -16,12 +20,14 @@ mod name;
 mod otlp;
 mod receive;
 mod record;
+mod route;
 pub mod sampling;
 mod server;
 mod service;
 mod store;
 mod time;
 mod tls;
+mod tray;
 
 /// The program's entry point, and no part of the library's interface.
 #[doc(hidden)]

@@ -1,20 +1,71 @@
 //! How the memory limit is shared out, and the part of it that requests in flight hold.
 
+use std::ops::{Add, Sub};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-use mimalloc::sys::mi_option_purge_delay;
 
 use crate::config::{MIB, Settings};
 
 /// The program's code, its threads and the allocator's idle pages.
 const BASELINE: usize = 14 * MIB;
-/// A journal grows to three times what is held, and a checkpoint is written beside it.
-const DISK_PER_HELD_BYTE: u64 = 5;
 
 /// What the allocator takes for this many bytes, on average.
 pub fn allocated(length: usize) -> usize {
     if length == 0 { 0 } else { length + length / 8 + 8 }
+}
+
+/// The bytes that something takes.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Bulk {
+    /// What describes it and finds its payload, which is always in memory.
+    pub index: usize,
+    /// What senders sent: on disk with storage, and else in memory.
+    pub payload: usize,
+}
+
+impl Bulk {
+    pub fn index(index: usize) -> Self {
+        Self { index, payload: 0 }
+    }
+
+    pub fn total(self) -> usize {
+        self.index + self.payload
+    }
+}
+
+impl Add for Bulk {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self { index: self.index + other.index, payload: self.payload + other.payload }
+    }
+}
+
+impl Sub for Bulk {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self { index: self.index - other.index, payload: self.payload - other.payload }
+    }
+}
+
+impl std::iter::Sum for Bulk {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), Add::add)
+    }
+}
+
+/// Set under its owner's lock, and read without it.
+#[derive(Default)]
+pub struct SharedBulk([AtomicUsize; 2]);
+
+impl SharedBulk {
+    pub fn get(&self) -> Bulk {
+        Bulk { index: self.0[0].load(Relaxed), payload: self.0[1].load(Relaxed) }
+    }
+
+    pub fn set(&self, bulk: Bulk) {
+        self.0[0].store(bulk.index, Relaxed);
+        self.0[1].store(bulk.payload, Relaxed);
+    }
 }
 
 /// All in bytes.
@@ -35,21 +86,13 @@ impl Shares {
     pub fn of(settings: &Settings) -> Self {
         let limit = settings.memory_limit;
         let usable = (limit / 10 * 9).saturating_sub(BASELINE).max(limit / 2);
-        let in_memory = usable / 5 * 4;
-        let disk = |part| settings.storage.as_ref().map_or(usize::MAX, |storage| (storage.max_size / part) as usize);
-        let capacity = in_memory.min(disk(DISK_PER_HELD_BYTE));
-        let largest_request = (usable / 2).min(disk(3));
-        Self { limit, usable, capacity, largest_request, remembered: (limit / 10).min(capacity / 6) }
+        let capacity = usable / 5 * 4;
+        Self { limit, usable, capacity, largest_request: usable / 2, remembered: (limit / 10).min(capacity / 6) }
     }
 
-    /// Past this, an exporter with `when_full: throttle` has a backlog.
-    pub fn backlog(&self) -> usize {
-        self.capacity / 4
-    }
-
-    /// Past this much that is not yet on disk, records wait to close: each is copied once more for the journal.
-    pub fn unstored(&self) -> usize {
-        self.capacity / 16
+    /// For payload that is on disk already, and likely to be sent within seconds.
+    pub fn cached(&self) -> usize {
+        self.capacity / 8
     }
 
     /// Each worker thread keeps about 2 MiB of partly used pages, which nothing counts.
@@ -61,42 +104,6 @@ impl Shares {
     pub fn batch(&self) -> usize {
         self.usable / 64
     }
-}
-
-/// The allocator keeps freed pages for a while, which is faster, and is counted nowhere. When memory is short
-/// it must give them back at once, though that about triples the CPU for each span.
-pub struct IdlePages {
-    is_short: bool,
-}
-
-impl IdlePages {
-    /// Longer than a record usually stays open, so that the next record finds its pages still there.
-    const KEPT_MS: std::ffi::c_long = 10_000;
-    /// More than resident memory grows by between two looks at it.
-    const MARGIN: usize = 128 * MIB;
-
-    pub fn new() -> Self {
-        mimalloc::option_set(mi_option_purge_delay, Self::KEPT_MS);
-        Self { is_short: false }
-    }
-
-    pub fn follow(&mut self, used: usize, shares: &Shares) {
-        // The gap keeps a steady load from switching back and forth.
-        let is_filling = used > shares.usable / if self.is_short { 3 } else { 2 };
-        let is_short = is_filling && resident().is_none_or(|resident| resident + Self::MARGIN > shares.limit);
-        if is_short != self.is_short {
-            self.is_short = is_short;
-            mimalloc::collect(is_short);
-            mimalloc::option_set(mi_option_purge_delay, if is_short { 0 } else { Self::KEPT_MS });
-        }
-    }
-}
-
-/// `None` where the system has no `/proc`.
-fn resident() -> Option<usize> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"))?;
-    Some(kibibytes.trim().parse::<usize>().ok()? * 1024)
 }
 
 /// A total that leases add to.
@@ -126,10 +133,6 @@ impl Lease {
     pub fn grow(&mut self, bytes: usize) {
         self.meter.0.fetch_add(bytes, Relaxed);
         self.bytes += bytes;
-    }
-
-    pub fn set(&mut self, bytes: usize) {
-        *self = self.meter.lease(bytes);
     }
 
     pub fn bytes(&self) -> usize {

@@ -5,13 +5,11 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 /// Longer names are cut, so that what is kept for each record stays bounded.
 pub const MAX_NAME: usize = 256;
 
 /// One word wide, since every open record holds a few.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name(Arc<String>);
 
 impl Name {

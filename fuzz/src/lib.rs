@@ -5,12 +5,16 @@
 mod config;
 #[path = "../../src/conventions/mod.rs"]
 mod conventions;
+#[path = "../../src/memory.rs"]
+mod memory;
 #[path = "../../src/name.rs"]
 mod name;
 #[path = "../../src/sampling/mod.rs"]
 mod sampling;
 #[path = "../../src/time.rs"]
 mod time;
+#[path = "../../src/tray.rs"]
+mod tray;
 
 #[path = "../../src/otlp"]
 mod otlp {

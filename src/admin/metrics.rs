@@ -13,10 +13,10 @@ use prometheus::{Registry, TextEncoder};
 use tonic::metadata::MetadataMap;
 use tonic::transport::ClientTlsConfig;
 
+use crate::clock;
 use crate::config::Telemetry;
-use crate::engine::Engine;
+use crate::engine::Observer;
 use crate::engine::status::{Counts, Exporter, Score, Status};
-use crate::time;
 
 /// All the instruments of one collection read the same status.
 const FRESH: Duration = Duration::from_millis(500);
@@ -32,6 +32,10 @@ const COUNTERS: &[Instrument] = &[
     ("spans.sent", "Spans that a backend took.", |status| exporters(status, |exporter| exporter.sent_spans as f64)),
     ("spans.lost", "Spans that an exporter gave up.", lost),
     ("decisions", "Records decided.", decisions),
+    ("records.closed", "Records decided, by what closed them.", |status| by("closed_by", &status.records.closed_by)),
+    ("storage.damaged", "Places in the storage directory that could not be read back.", |status| {
+        status.storage.iter().flat_map(|storage| one(storage.damaged as f64)).collect()
+    }),
     ("cost.reports", "Cost reports received.", |status| by("outcome", &status.budget.cost_reports)),
     ("unpriced.records", "Chosen records charged the estimate, with no cost above zero reported.", |status| {
         one(status.budget.unpriced_records as f64)
@@ -63,14 +67,20 @@ const GAUGES: &[Instrument] = &[
     ("exporter.up", "0 if the latest attempt to export failed.", |status| {
         exporters(status, |exporter| exporter.health.up.into())
     }),
-    ("exporter.queue.bytes", "Memory held for an exporter.", |status| {
+    ("exporter.queue.bytes", "Bytes held for an exporter, in memory or on disk.", |status| {
         exporters(status, |exporter| exporter.queued_bytes as f64)
     }),
     ("ledger.up", "0 while the ledger does not answer.", |status| {
         status.ledger.iter().flat_map(|ledger| one(ledger.up.into())).collect()
     }),
     ("storage.up", "0 while storage cannot be written.", |status| {
-        status.storage.iter().flat_map(|storage| one(storage.up.into())).collect()
+        status.storage.iter().flat_map(|storage| one(storage.health.up.into())).collect()
+    }),
+    ("storage.used.bytes", "What the storage directory holds.", |status| {
+        status.storage.iter().flat_map(|storage| one(storage.used_bytes as f64)).collect()
+    }),
+    ("storage.limit.bytes", "What it may hold before senders are refused.", |status| {
+        status.storage.iter().flat_map(|storage| one(storage.limit_bytes as f64)).collect()
     }),
     ("memory.used.bytes", "Memory counted against the limit.", |status| one(status.memory.used_bytes as f64)),
     ("memory.limit.bytes", "The memory limit.", |status| one(status.memory.limit_bytes as f64)),
@@ -137,7 +147,7 @@ fn failed(cause: impl ToString) -> MetricsError {
 }
 
 struct Source {
-    engine: Arc<Engine>,
+    observer: Observer,
     latest: Mutex<Option<(Instant, Arc<Status>)>>,
 }
 
@@ -145,7 +155,7 @@ impl Source {
     fn status(&self) -> Arc<Status> {
         let mut latest = self.latest.lock();
         latest.take_if(|(read, _)| read.elapsed() > FRESH);
-        latest.get_or_insert_with(|| (Instant::now(), Arc::new(self.engine.status(time::now())))).1.clone()
+        latest.get_or_insert_with(|| (Instant::now(), Arc::new(self.observer.status(clock::now())))).1.clone()
     }
 }
 
@@ -156,12 +166,12 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new(engine: Arc<Engine>, telemetry: Option<&Telemetry>) -> Result<Self, MetricsError> {
+    pub fn new(observer: Observer, telemetry: Option<&Telemetry>) -> Result<Self, MetricsError> {
         let registry = Registry::new();
         let scrapes = opentelemetry_prometheus::exporter().with_registry(registry.clone()).scope_info_enabled(false);
         let resource = Resource::builder().with_service_name("evalsieve").with_attributes([
             KeyValue::new("service.version", env!("CARGO_PKG_VERSION")),
-            KeyValue::new("service.instance.id", format!("{:016x}", engine.fleet.replica)),
+            KeyValue::new("service.instance.id", format!("{:016x}", observer.replica())),
         ]);
         let mut builder =
             SdkMeterProvider::builder().with_resource(resource.build()).with_reader(scrapes.build().map_err(failed)?);
@@ -169,7 +179,7 @@ impl Metrics {
             builder = builder
                 .with_reader(PeriodicReader::builder(otlp(telemetry)?).with_interval(telemetry.interval).build());
         }
-        let (provider, source) = (builder.build(), Arc::new(Source { engine, latest: Mutex::default() }));
+        let (provider, source) = (builder.build(), Arc::new(Source { observer, latest: Mutex::default() }));
         register(&provider.meter("evalsieve"), &source);
         Ok(Self { source, registry, provider })
     }

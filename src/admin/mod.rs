@@ -12,16 +12,18 @@ use http::{HeaderValue, Method, StatusCode, Uri};
 use serde_json::json;
 
 use self::metrics::Metrics;
-use crate::engine::Engine;
+use crate::clock;
+use crate::engine::Observer;
 use crate::engine::explain::State;
 use crate::engine::status::Status;
 use crate::server::{Request, Response, Tokens, json_reply, reply};
-use crate::time;
+use crate::store::Commits;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
 pub struct Admin {
-    engine: Arc<Engine>,
+    observer: Observer,
+    commits: Commits,
     receivers: BTreeMap<String, String>,
     pub metrics: Metrics,
     pub tokens: Tokens,
@@ -33,8 +35,8 @@ fn error(status: StatusCode, message: &str) -> Response {
 }
 
 impl Admin {
-    pub fn new(engine: Arc<Engine>, receivers: BTreeMap<String, String>, metrics: Metrics) -> Self {
-        Self { engine, receivers, metrics, tokens: Tokens::default(), ready: AtomicBool::new(false) }
+    pub fn new(observer: Observer, commits: Commits, receivers: BTreeMap<String, String>, metrics: Metrics) -> Self {
+        Self { observer, commits, receivers, metrics, tokens: Tokens::default(), ready: AtomicBool::new(false) }
     }
 
     pub async fn answer(self: Arc<Self>, request: Request) -> Response {
@@ -80,12 +82,12 @@ impl Admin {
     }
 
     fn status(&self) -> Status {
-        Status { receivers: self.receivers.clone(), ..self.engine.status(time::now()) }
+        Status { receivers: self.receivers.clone(), ..self.observer.status(clock::now()) }
     }
 
     /// What has been shown must not be taken back by a crash. A failing disk is itself shown, at once.
     async fn once_stored(&self, response: Response) -> Response {
-        let _ = self.engine.commits.barrier().await;
+        let _ = self.commits.barrier().await;
         response
     }
 
@@ -93,7 +95,7 @@ impl Admin {
         let id = percent_encoding::percent_decode_str(id).decode_utf8_lossy();
         let mut query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
         let app = query.find(|(key, app)| key == "app" && !app.is_empty()).map(|(_, app)| app);
-        let about = self.engine.explain(&id, app.as_deref(), time::now());
+        let about = self.observer.explain(&id, app.as_deref(), clock::now());
         json_reply(if about.state == State::Unknown { StatusCode::NOT_FOUND } else { StatusCode::OK }, &about)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,13 +12,15 @@ use super::{Failure, print, printable};
 use crate::config::{Exporter, Offline, Route, Selection, Settings, Signal, WhenFull};
 use crate::engine::{Engine, Judge};
 use crate::export::courier::Courier;
-use crate::export::stamp;
 use crate::logging::{self, LogFormat};
+use crate::route::queue::{Loss, Queue};
+use crate::route::stamp;
 use crate::sampling::account::RecordId;
 use crate::sampling::money::Money;
 use crate::sampling::rules::{AttributeTest, Expected, Match, Rule};
 use crate::sampling::verdict::Verdict;
 use crate::sampling::{EvalDecisionReason, SamplingConfig};
+use crate::time::Moment;
 use crate::{service, time};
 
 /// How long a request is retried, where the exporter sets no `max_elapsed_time`.
@@ -60,7 +61,11 @@ pub struct Arguments {
 /// A time with no offset is in UTC, as the budget's day is.
 fn moment(text: &str) -> Result<Timestamp, &'static str> {
     let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
-    let ago = || Some(time::timestamp(time::now().saturating_sub(time::millis(humantime::parse_duration(text).ok()?))));
+    let ago = || {
+        Some(time::timestamp(
+            crate::clock::now().wall.0.saturating_sub(time::millis(humantime::parse_duration(text).ok()?)),
+        ))
+    };
     text.parse().ok().or_else(in_utc).or_else(ago).ok_or("write it as 2026-12-24, 2026-12-24T09:00:00Z or 6h")
 }
 
@@ -77,12 +82,12 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
         exporters: if arguments.dry_run { Vec::new() } else { exporters.clone() },
         ..configured.clone()
     };
-    let engine = Arc::new(Engine::offline(&settings, Some(arguments.judge(&exporters))));
+    let engine = Engine::offline(&settings, Some(arguments.judge(&exporters)));
     let mut feed = Feed::open(&engine, &arguments.paths)?;
     for (place, exporter) in settings.exporters.iter().enumerate() {
         Courier::start(
-            engine.clone(),
-            place,
+            engine.outlet(place),
+            Default::default(),
             false,
             service::link(exporter)?.giving_up_after(PATIENCE),
             CancellationToken::new(),
@@ -90,10 +95,10 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     }
 
     let (mut missing, mut seen, mut chosen): (HashSet<&String>, u64, u64) = (arguments.records.iter().collect(), 0, 0);
-    let lost = || engine.status(0).spans.lost;
+    let lost = || engine.observer().status(Moment::default()).spans.lost;
     // This thread is not one of the runtime's, so the couriers go on while it reads and waits.
     feed.run(|is_full| {
-        for (_, decision) in engine.take_decisions() {
+        for (_, decision) in engine.take_rulings() {
             seen += 1;
             if decision.fate.is_chosen() {
                 chosen += 1;
@@ -105,7 +110,7 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
         }
         if is_full && lost() > 0 { Err(undelivered(&engine)) } else { Ok(()) }
     })?;
-    while engine.queues().iter().any(|queue| queue.bytes() > 0) && !has_given_up(&engine) {
+    while engine.queues().iter().any(|queue| !queue.is_empty()) && !has_given_up(&engine) {
         tokio::time::sleep(POLL).await;
     }
     if lost() > 0 {
@@ -123,20 +128,25 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
 
 /// A backend that stayed away for one request's retries is not waited for again.
 fn has_given_up(engine: &Engine) -> bool {
-    let is_over = |queue: &crate::export::queue::Queue| {
-        queue.bytes() == 0
-            || queue.tally(|tally| tally.lost_spans[crate::export::queue::Loss::RetriesExhausted as usize] > 0)
+    let is_over = |queue: &Queue| {
+        queue.is_empty() || queue.deliveries(|deliveries| deliveries.lost_spans[Loss::RetriesExhausted as usize] > 0)
     };
     engine.queues().iter().all(is_over)
 }
 
 fn undelivered(engine: &Engine) -> Failure {
-    let failing = engine.status(0).exporters.into_iter().filter(|exporter| exporter.lost_spans > 0).map(|exporter| {
-        let reasons = exporter.lost_by_reason.into_iter().filter(|(_, count)| *count > 0).map(|(reason, _)| reason);
-        let cause = exporter.health.fault.unwrap_or_else(|| reasons.collect::<Vec<_>>().join(", "));
-        let (sent, undelivered) = (exporter.sent_spans, exporter.lost_spans + exporter.queued_spans);
-        format!("{} took {sent} spans, and {undelivered} were not delivered: {cause}", exporter.name)
-    });
+    let failing = engine
+        .observer()
+        .status(Moment::default())
+        .exporters
+        .into_iter()
+        .filter(|exporter| exporter.lost_spans > 0)
+        .map(|exporter| {
+            let reasons = exporter.lost_by_reason.into_iter().filter(|(_, count)| *count > 0).map(|(reason, _)| reason);
+            let cause = exporter.health.fault.unwrap_or_else(|| reasons.collect::<Vec<_>>().join(", "));
+            let (sent, undelivered) = (exporter.sent_spans, exporter.lost_spans + exporter.queued_spans);
+            format!("{} took {sent} spans, and {undelivered} were not delivered: {cause}", exporter.name)
+        });
     Failure::Incomplete(failing.collect::<Vec<_>>().join("; "))
 }
 

@@ -11,7 +11,7 @@ use crate::config::Signal;
 use crate::engine::{Engine, NotTaken};
 use crate::otlp::scan::{self, Scanned};
 use crate::otlp::stored::{Stored, StoredError, StoredRequest};
-use crate::time::{self, Millis};
+use crate::time::{self, Millis, Moment, Steady};
 
 /// More faults than this are counted, and not shown.
 const FAULTS_SHOWN: u64 = 20;
@@ -93,7 +93,7 @@ impl<'a> Feed<'a> {
 
     fn check_order(&mut self, place: &str, timed: &Timed) {
         let (Some(claimed), false) = (timed.claimed_ms, self.has_warned_of_order) else { return };
-        let (idle, shown) = (time::millis(self.engine.policy().records.idle), time::timestamp);
+        let (idle, shown) = (time::millis(self.engine.intake().policy().records.idle), time::timestamp);
         let finding = match &timed.doubted_for {
             Some((later, older)) if older + idle < claimed => format!(
                 "{later} ends at {}, and {place} before it at {}. That one is taken to come from a clock that is \
@@ -119,7 +119,7 @@ impl<'a> Feed<'a> {
         watch: &mut impl FnMut(Seen<'_>),
         after_step: &mut impl FnMut(bool) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let (engine, policy, headers) = (self.engine, self.engine.policy(), Arc::default());
+        let (engine, policy, headers) = (self.engine, self.engine.intake().policy(), Arc::default());
         let scanned = match signal {
             Signal::Traces => scan::scan(protobuf, &headers, &policy.keys),
             Signal::Logs => scan::check_outer_layers(protobuf).map(|()| Scanned::default()).map_err(Into::into),
@@ -138,12 +138,12 @@ impl<'a> Feed<'a> {
         self.clock = self.clock.max(at);
         loop {
             let taken = match signal {
-                Signal::Traces => engine.ingest(&scanned, &policy, self.clock),
-                _ => engine.pass_through(*signal, protobuf, &headers, self.clock),
+                Signal::Traces => engine.intake().ingest(&scanned, &policy, Moment::at(self.clock)),
+                _ => engine.intake().pass_through(*signal, protobuf, &headers, Moment::at(self.clock)),
             };
             match taken {
-                Ok(()) => return after_step(false),
-                Err(NotTaken::Full) if engine.queues().iter().any(|queue| queue.bytes() > 0) => after_step(true)?,
+                Ok(_) => return after_step(false),
+                Err(NotTaken::Full) if engine.queues().iter().any(|queue| !queue.is_empty()) => after_step(true)?,
                 Err(_) => {
                     self.fault(&format!("{place}: the request does not fit in memory_limit_mib; raise that"));
                     return Ok(());
@@ -157,9 +157,11 @@ impl<'a> Feed<'a> {
         until: Millis,
         after_step: &mut impl FnMut(bool) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        while let Some(deadline) = self.engine.next_deadline().filter(|deadline| *deadline <= until.max(self.clock)) {
+        while let Some(Steady(deadline)) =
+            self.engine.next_deadline().filter(|deadline| deadline.0 <= until.max(self.clock))
+        {
             self.clock = self.clock.max(deadline);
-            self.engine.close_due(0, 1, self.clock);
+            self.engine.close_due(Moment::at(self.clock));
             after_step(false)?;
         }
         Ok(())

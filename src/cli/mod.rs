@@ -75,7 +75,7 @@ enum Failure {
 
 pub fn main() -> ExitCode {
     let arguments = CommandLine::parse();
-    match execute(arguments.command.unwrap_or(Command::Run(arguments.run))) {
+    let code = match execute(arguments.command.unwrap_or(Command::Run(arguments.run))) {
         Ok(()) => ExitCode::SUCCESS,
         // The reader, such as `head`, has all it wants.
         Err(Failure::Io(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
@@ -83,7 +83,9 @@ pub fn main() -> ExitCode {
             crate::logging::last_words(&failure);
             ExitCode::from(if matches!(failure, Failure::Config(_) | Failure::Usage(_)) { 2 } else { 1 })
         }
-    }
+    };
+    crate::logging::flush();
+    code
 }
 
 fn execute(command: Command) -> Result<(), Failure> {

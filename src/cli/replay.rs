@@ -62,7 +62,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     let (mut summary, mut out) = (Summary::default(), BufWriter::new(std::io::stdout()));
     let mut feed = Feed::open(&engine, &arguments.paths)?;
     feed.run(|_| {
-        for decided in engine.take_decisions().iter().filter_map(|(at, decision)| Decided::of(*at, decision)) {
+        for decided in engine.take_rulings().iter().filter_map(|(at, decision)| Decided::of(*at, decision)) {
             if arguments.decisions {
                 writeln!(out, "{}", json!(decided))?;
             } else {

@@ -31,6 +31,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
     logging::start(arguments.log_format, arguments.log_level);
+    logging::exit_on_panic();
     let watch = arguments.config.as_deref().map(Watch::new);
     let Loaded { settings, warnings } = config::load(arguments.config.as_deref())?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));

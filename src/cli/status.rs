@@ -66,7 +66,7 @@ fn overview(status: &Status) -> String {
             "Memory",
             Some(format!("{} of {}", HumanBytes(memory.used_bytes as u64), HumanBytes(memory.limit_bytes as u64))),
         ),
-        ("Storage", status.storage.as_ref().map(health)),
+        ("Storage", status.storage.as_ref().map(|storage| health(&storage.health))),
         ("Ledger", status.ledger.as_ref().map(health)),
         ("Fleet", fleet.map(str::to_owned)),
     ];

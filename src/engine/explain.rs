@@ -2,14 +2,15 @@
 
 use serde::Serialize;
 
-use super::Engine;
+use super::Observer;
 use crate::record::Finding;
-use crate::record::fate::{ClosedBy, Memo, Outcome};
+use crate::record::memo::Memo;
+use crate::route::fate::{ClosedBy, Outcome};
 use crate::sampling::EvalDecisionReason;
 use crate::sampling::account::RecordId;
 use crate::sampling::draw::draw;
 use crate::sampling::verdict::{Cause, Verdict};
-use crate::time::{Millis, SECOND};
+use crate::time::{Millis, Moment, SECOND};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -30,7 +31,7 @@ pub struct Explanation {
     pub app: Option<String>,
     pub h: Option<f64>,
     #[serde(flatten)]
-    pub stamp: Option<Stamp>,
+    pub stamp: Option<Stamped>,
     #[serde(flatten)]
     pub limit: Option<Limit>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,7 +39,7 @@ pub struct Explanation {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Stamp {
+pub struct Stamped {
     sample_rate: f64,
     pub eval_decision_reason: EvalDecisionReason,
     sampled: bool,
@@ -62,10 +63,10 @@ fn as_trace_id(id: &str) -> Option<String> {
     (id.len() == 32 && hex::decode(id).is_ok()).then(|| id.to_ascii_lowercase())
 }
 
-impl Engine {
+impl super::state::State {
     fn find(&self, id: RecordId) -> Option<Finding> {
         let policy = self.policy();
-        self.cells[self.shard_of(id)].state.lock().0.find(id, &policy)
+        self.shard_of(id).find(id, &policy)
     }
 
     /// The record that a caller means: the one that states this id, or else a known trace that it spells.
@@ -74,20 +75,22 @@ impl Engine {
         let trace = as_trace_id(id).map(|id| RecordId::of(&id)).filter(|trace| *trace != exact);
         trace.filter(|trace| self.find(exact).is_none() && self.find(*trace).is_some()).unwrap_or(exact)
     }
+}
 
+impl Observer {
     /// `app` only salts the draw of a record that is not known.
-    pub fn explain(&self, id: &str, app: Option<&str>, wall: Millis) -> Explanation {
-        let (policy, now) = (self.policy(), self.clock.lock().advance(wall));
-        let about = match self.find(self.record_named(id)) {
-            Some(Finding::Remembered(memo)) => remembered(&memo),
+    pub fn explain(&self, id: &str, app: Option<&str>, now: Moment) -> Explanation {
+        let (core, now) = (&self.0, self.0.moment(now));
+        let about = match core.find(core.record_named(id)) {
+            Some(Finding::Remembered(memo)) => remembered(&memo, now),
             Some(Finding::Open { spans, has_root, app, draw, closes: (deadline, _), claimed }) => {
                 let root = if has_root { "its root has arrived" } else { "no root yet" };
-                let next = match deadline.saturating_sub(now).div_ceil(SECOND) {
+                let next = match deadline.since(now.steady).div_ceil(SECOND) {
                     _ if claimed => "waiting for the ledger".to_owned(),
                     seconds => format!("due in {seconds} s unless more come"),
                 };
                 let count = if spans == 1 { "1 span".to_owned() } else { format!("{spans} spans") };
-                let here = if policy.in_fleet() { " at this replica" } else { "" };
+                let here = if core.fleet.is_some() { " at this replica" } else { "" };
                 Explanation {
                     state: State::Open,
                     explanation: format!("still open: {count}{here}, {root}; {next}"),
@@ -116,11 +119,11 @@ fn unknown(trace_id: Option<&str>, id: &str, app: Option<&str>) -> Explanation {
     Explanation { explanation, app: app.map(str::to_owned), h: Some(h), ..Explanation::default() }
 }
 
-fn remembered(memo: &Memo) -> Explanation {
+fn remembered(memo: &Memo, now: Moment) -> Explanation {
     let app = memo.fate.app.as_deref().map(str::to_owned);
     let why = match &memo.fate.outcome {
         Outcome::Decided { verdict, closed_by, .. } => {
-            return Explanation { app, ..decided(memo, verdict, *closed_by) };
+            return Explanation { app, ..decided(memo, verdict, *closed_by, now) };
         }
         Outcome::Outside { .. } => "the trace is outside records.match, so it got no decision",
         Outcome::Context { .. } => "the trace's spans state their own record ids; ask for one of those",
@@ -129,8 +132,8 @@ fn remembered(memo: &Memo) -> Explanation {
     Explanation { state: State::NotARecord, explanation: format!("not a record: {why}"), app, ..Explanation::default() }
 }
 
-fn decided(memo: &Memo, verdict: &Verdict, closed_by: Option<ClosedBy>) -> Explanation {
-    let stamp = Stamp {
+fn decided(memo: &Memo, verdict: &Verdict, closed_by: Option<ClosedBy>, now: Moment) -> Explanation {
+    let stamp = Stamped {
         sample_rate: verdict.rate,
         eval_decision_reason: verdict.reason,
         sampled: verdict.is_chosen(),
@@ -138,7 +141,7 @@ fn decided(memo: &Memo, verdict: &Verdict, closed_by: Option<ClosedBy>) -> Expla
         rule: verdict.rule.as_deref().map(str::to_owned),
         configured_rate: verdict.configured_rate,
         detail: verdict.detail(),
-        at_ms: Millis::from(memo.at) * SECOND,
+        at_ms: (now.wall_at(memo.at.into()).0 + SECOND / 2) / SECOND * SECOND,
     };
     let limit = match verdict.cause {
         Some(Cause::Throttle { of_app, limit }) => Some(Limit::Throttle { per_app: of_app, throttle: limit }),

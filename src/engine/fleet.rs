@@ -1,4 +1,6 @@
-//! The engine's side of a fleet: claims that wait for the ledger, and notes to and from other replicas.
+//! What a step does differently in a fleet: claims wait for the ledger, and notes and reports are passed on.
+//!
+//! The rest of the engine calls these whether it is in one or not. The ledger's own side is in `member`.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -6,45 +8,43 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-use super::Engine;
-use super::unshared::Unshared;
+use super::state::State;
+use super::step::Step;
+use super::untold::Untold;
 use crate::memory::Shares;
-use crate::name::Name;
-use crate::record::fate::Memo;
-use crate::record::note::Note;
-use crate::record::{Claim, Settlement};
-use crate::sampling::figures::Share;
-use crate::sampling::money::Money;
-use crate::sampling::pacing::Peers;
+use crate::record::fleet::{Claim, Note};
+use crate::record::{Closable, Closed, Filed, Policy, Shard};
+use crate::sampling::gate::Ticket;
 use crate::sampling::report::Report;
-use crate::sampling::verdict::Cause;
-use crate::time::{Day, Millis, SECOND};
+use crate::sampling::verdict::Verdict;
+use crate::time::{Millis, SECOND, Steady};
+use crate::tray::Tray;
 
 /// How long a report waits to hear of its record from another replica.
 const PARKED_FOR: Millis = 2 * SECOND;
 /// Roughly a note, a claim or a parked report. Each kind may take a twentieth of the memory.
 const ENTRY_BYTES: usize = 300;
 
-pub struct Fleet {
-    /// This process's name on the ledger, which storage keeps.
-    pub replica: u64,
-    /// Woken when a caller is waiting for an answer.
-    pub urgent: Notify,
+#[derive(Default)]
+pub(super) struct Fleet {
     capacity: usize,
-    up: AtomicBool,
-    current: AtomicBool,
-    unbudgeted_elsewhere: AtomicU64,
-    outbox: Mutex<Outbox>,
-    pub(super) unshared: Mutex<Unshared>,
+    /// Rung when a caller is waiting for an answer.
+    pub urgent: Notify,
+    pub is_up: AtomicBool,
+    /// Whether this replica has heard all that the others have said.
+    pub has_heard_all: AtomicBool,
+    pub unbudgeted_elsewhere: AtomicU64,
+    pub outbox: Mutex<Outbox>,
+    pub untold: Mutex<Untold>,
 }
 
 #[derive(Default)]
-struct Outbox {
-    claims: VecDeque<Pending>,
-    notes: Vec<Note>,
+pub(super) struct Outbox {
+    pub claims: VecDeque<Pending>,
+    pub notes: Vec<Note>,
     /// Notes were dropped, so all that can be told again should be.
-    overflowed: bool,
-    parked: VecDeque<(Millis, Report, bool)>,
+    pub overflowed: bool,
+    pub parked: VecDeque<(Steady, Report, bool)>,
 }
 
 pub struct Pending {
@@ -53,77 +53,38 @@ pub struct Pending {
     _waiter: Option<oneshot::Sender<()>>,
 }
 
-pub enum Answer {
-    /// Nothing refuses it, and no other replica has decided.
-    Stands,
-    Refused(Cause),
-    Theirs(Memo),
-}
-
-/// This replica's figures, for one call to the ledger.
-pub struct Standing {
-    pub day: Day,
-    pub shares: Vec<Share>,
-    pub unbudgeted: Money,
-}
-
 impl Fleet {
-    pub(super) fn new(replica: u64, shares: Shares) -> Self {
-        let (urgent, up, current, unbudgeted_elsewhere, outbox, unshared) = Default::default();
-        let capacity = shares.usable / 20 / ENTRY_BYTES;
-        Self { replica, urgent, capacity, up, current, unbudgeted_elsewhere, outbox, unshared }
+    pub fn new(shares: Shares) -> Self {
+        Self { capacity: shares.usable / 20 / ENTRY_BYTES, ..Self::default() }
     }
 
-    pub fn is_up(&self) -> bool {
-        self.up.load(Relaxed)
-    }
-
-    /// Whether this replica has heard all that the others have said.
-    pub fn is_current(&self) -> bool {
-        self.current.load(Relaxed)
-    }
-
-    pub fn set_contact(&self, up: bool, current: bool) {
-        self.up.store(up, Relaxed);
-        self.current.store(current, Relaxed);
-    }
-
-    pub(super) fn unbudgeted_elsewhere(&self) -> Money {
-        Money(self.unbudgeted_elsewhere.load(Relaxed))
-    }
-
-    pub fn has_claims(&self) -> bool {
-        !self.outbox.lock().claims.is_empty()
-    }
-
-    pub fn has_parked_reports(&self) -> bool {
-        !self.outbox.lock().parked.is_empty()
-    }
-
-    pub(super) fn is_crowded(&self) -> bool {
+    pub fn is_crowded(&self) -> bool {
         self.outbox.lock().claims.len() >= self.capacity
     }
 
-    pub(super) fn submit(&self, claim: Claim, waiter: Option<oneshot::Sender<()>>) {
-        let is_urgent = waiter.is_some();
-        self.outbox.lock().claims.push_back(Pending { claim, _waiter: waiter });
-        if is_urgent {
-            self.urgent.notify_one();
+    /// Leaves a closed record to the ledger, unless its verdict is final here: then that is handed back.
+    pub fn claim(
+        &self,
+        shard: &mut Shard,
+        closed: Closed,
+        (verdict, ticket): (Verdict, Option<Ticket>),
+        policy: &Policy,
+        now: Steady,
+    ) -> Option<Verdict> {
+        if ticket.is_none() && !(verdict.needs_limits() && shard.may_be_chosen_elsewhere(closed)) {
+            return Some(verdict);
         }
+        let claim = shard.claim(closed, verdict, ticket, policy, now);
+        self.outbox.lock().claims.push_back(Pending { claim, _waiter: None });
+        None
     }
 
-    /// The oldest claims, no two for one record.
-    pub fn take_claims(&self, at_most: usize) -> Vec<Pending> {
-        let claims = &mut self.outbox.lock().claims;
-        let mut records = HashSet::new();
-        let distinct =
-            claims.iter().take(at_most).take_while(|pending| records.insert(pending.claim.memo.key.id)).count();
-        claims.drain(..distinct).collect()
-    }
-
-    pub fn return_claims(&self, claims: Vec<Pending>) {
-        let mut outbox = self.outbox.lock();
-        claims.into_iter().rev().for_each(|pending| outbox.claims.push_front(pending));
+    /// For a caller, who should ask again when the receiver ends.
+    pub fn claim_at_once(&self, claim: Claim) -> oneshot::Receiver<()> {
+        let (waiter, waiting) = oneshot::channel();
+        self.outbox.lock().claims.push_back(Pending { claim, _waiter: Some(waiter) });
+        self.urgent.notify_one();
+        waiting
     }
 
     pub fn tell(&self, notes: Vec<Note>) {
@@ -137,140 +98,67 @@ impl Fleet {
             outbox.notes.clear();
         }
     }
+}
 
-    /// Returns the note that tells of it.
-    pub(super) fn share(&self, report: &Report, now: Millis) -> Note {
-        let mut unshared = self.unshared.lock();
-        unshared.add(report.clone(), now);
-        unshared.keep_latest(self.capacity);
-        Note::Report(report.clone())
+impl State {
+    pub fn tray_for_notes(&self) -> Tray<Note> {
+        self.fleet.as_ref().map_or_else(Tray::default, |_| Tray::on())
     }
 
-    /// Puts notes that could not be told ahead of those made since.
-    pub fn return_notes(&self, notes: Vec<Note>) {
-        if !notes.is_empty() {
-            let newer = std::mem::replace(&mut self.outbox.lock().notes, notes);
-            self.tell(newer);
+    pub fn has_heard_all(&self) -> bool {
+        self.fleet.as_ref().is_none_or(|fleet| fleet.has_heard_all.load(Relaxed))
+    }
+
+    /// Visits each record that could be closed early, with whether spans here wait for another replica to decide it.
+    /// Those may be context spans, which lie in another shard.
+    pub fn census(&self, mut visit: impl FnMut(Closable<'_>, bool)) {
+        let mut awaited = HashSet::new();
+        for cell in self.cells.iter().filter(|_| self.fleet.is_some()) {
+            awaited.extend(cell.shard.lock().awaited_by_contexts());
         }
-    }
-
-    /// With whether any were dropped since the last call.
-    pub fn take_notes(&self) -> (Vec<Note>, bool) {
-        let outbox = &mut *self.outbox.lock();
-        (std::mem::take(&mut outbox.notes), std::mem::take(&mut outbox.overflowed))
-    }
-
-    /// Hands the report back if there is no room.
-    pub(super) fn park(&self, report: Report, received_here: bool, now: Millis) -> Option<Report> {
-        let parked = &mut self.outbox.lock().parked;
-        if parked.len() >= self.capacity {
-            return Some(report);
+        for cell in &self.cells {
+            for record in cell.shard.lock().census() {
+                let waits = record.defers && (record.holds_payload || awaited.contains(&record.key.id));
+                visit(record, waits);
+            }
         }
-        parked.push_back((now + PARKED_FOR, report, received_here));
-        None
-    }
-
-    pub(super) fn unpark(&self, now: Millis) -> Vec<(Report, bool)> {
-        let parked = &mut self.outbox.lock().parked;
-        let due = parked.partition_point(|(until, ..)| *until <= now);
-        parked.drain(..due).map(|(_, report, received_here)| (report, received_here)).collect()
     }
 }
 
-impl Engine {
-    /// Drops the claims that another replica's word has settled meanwhile.
-    pub fn keep_awaited(&self, claims: &mut Vec<Pending>) {
-        claims
-            .retain(|Pending { claim, .. }| self.cells[self.shard_of(claim.memo.key.id)].state.lock().0.awaits(claim));
+impl Step<'_> {
+    /// Passes on a report that came here.
+    pub fn share(&mut self, report: &Report) {
+        let Some(fleet) = &self.state.fleet else { return };
+        let mut untold = fleet.untold.lock();
+        untold.add(report.clone(), self.now.steady);
+        untold.keep_latest(fleet.capacity);
+        self.out.notes.add(|| Note::Report(report.clone()));
     }
 
-    /// Has a share for the scope of each claim whose app has limits of its own.
-    pub fn standing(&self, claims: &[Pending], wall: Millis) -> Standing {
-        let mut gate = self.gate_at(wall);
-        for ticket in claims.iter().filter_map(|pending| pending.claim.ticket.as_ref()) {
-            gate.book.apps.entry(ticket.scope.clone()).or_default();
+    /// A report on an unknown record waits a moment for word of it. It is handed back if it cannot.
+    pub fn park(&self, report: Report, received_here: bool) -> Option<Report> {
+        let Some(fleet) = &self.state.fleet else { return Some(report) };
+        let parked = &mut fleet.outbox.lock().parked;
+        if parked.len() >= fleet.capacity {
+            return Some(report);
         }
-        Standing { day: gate.book.day, shares: gate.shares(), unbudgeted: gate.book.unbudgeted }
+        parked.push_back((self.now.steady + PARKED_FOR, report, received_here));
+        None
     }
 
-    /// `skew` is how many milliseconds the ledger's clock is ahead of `wall`.
-    pub fn follow_ledger_clock(&self, skew: i64, wall: Millis) {
-        self.gate.lock().follow_clock(skew, wall);
-    }
-
-    pub fn set_peers(&self, day: Day, scopes: Vec<(Option<Name>, Peers)>, unbudgeted: Money) {
-        let mut gate = self.gate.lock();
-        scopes.into_iter().for_each(|(scope, peers)| gate.set_peers(scope, day, peers));
-        self.fleet.unbudgeted_elsewhere.store(unbudgeted.0, Relaxed);
-    }
-
-    pub fn settle(&self, answers: Vec<(Pending, Answer)>, wall: Millis) {
-        self.step(wall, |step| {
-            let now = step.now;
-            for (Pending { mut claim, _waiter }, answer) in answers {
-                step.in_shard_of(claim.memo.key.id, |shard, policy, out| {
-                    let Some(verdict) = claim.memo.fate.verdict().filter(|_| shard.awaits(&claim)).cloned() else {
-                        return;
-                    };
-                    let conclude = |ticket, refusal| self.gate_at(wall).conclude(ticket, refusal);
-                    let settlement = match (answer, claim.ticket.take()) {
-                        (Answer::Theirs(memo), _) => Settlement::Theirs(memo),
-                        (_, None) => Settlement::Ours(verdict),
-                        (Answer::Stands, Some(ticket)) => Settlement::Ours(conclude(ticket, None)),
-                        (Answer::Refused(cause), Some(ticket)) => Settlement::Ours(conclude(ticket, Some(cause))),
-                    };
-                    shard.settle(claim, settlement, policy, now, out);
-                });
-            }
-        });
-    }
-
-    /// Skips the records that have waited too long for the ledger, or with `all` every one that waits.
-    pub fn give_up_claims(&self, all: bool, wall: Millis) {
-        let now = self.clock.lock().advance(wall);
-        let overdue = {
-            let claims = &mut self.fleet.outbox.lock().claims;
-            let (overdue, waiting): (VecDeque<_>, _) =
-                claims.drain(..).partition(|pending| all || pending.claim.give_up <= now);
-            *claims = waiting;
-            overdue
+    pub fn file_parked_reports(&mut self) {
+        let Some(fleet) = &self.state.fleet else { return };
+        let due = {
+            let parked = &mut fleet.outbox.lock().parked;
+            Vec::from_iter(parked.drain(..parked.partition_point(|(until, ..)| *until <= self.now.steady)))
         };
-        self.settle(
-            overdue.into_iter().map(|pending| (pending, Answer::Refused(Cause::LedgerUnavailable))).collect(),
-            wall,
-        );
+        for (_, report, received_here) in due {
+            let unknown = self.try_to_file(report, received_here);
+            self.out.filed.extend(unknown.map(|report| Filed::unmatched(report, received_here)));
+        }
     }
 
-    /// Takes in what another replica has said.
-    pub fn hear(&self, notes: Vec<Note>, wall: Millis) {
-        self.step(wall, |step| {
-            let now = step.now;
-            for note in notes {
-                match note {
-                    Note::Part(part) => {
-                        step.in_shard_of(part.key.id, |shard, policy, out| shard.take_part(*part, policy, now, out))
-                    }
-                    Note::Memo(memo) => {
-                        step.in_shard_of(memo.key.id, |shard, policy, out| shard.take_memo(memo, policy, now, out))
-                    }
-                    Note::Report(report) => step.file(report, false, true),
-                    Note::Conversation { id, state } => self.gate_at(wall).merge_conversation(id, state),
-                }
-            }
-        });
-        self.relieve(&self.policy(), 0, wall);
-    }
-
-    /// What other replicas may have missed of the last `span` milliseconds.
-    pub fn retell(&self, span: Millis) -> Vec<Note> {
-        let (policy, since, mut notes) = (self.policy(), self.clock.lock().now().saturating_sub(span), Vec::new());
-        self.cells.iter().for_each(|cell| cell.state.lock().0.retell(&policy, since, &mut notes));
-        notes.extend(self.fleet.unshared.lock().iter().cloned().map(Note::Report));
-        notes
-    }
-
-    /// The other replicas have heard the reports that came more than `age` milliseconds ago.
-    pub fn forget_shared_reports(&self, age: Millis, wall: Millis) {
-        self.step(wall, |step| self.fleet.unshared.lock().forget_before(step.now.saturating_sub(age)));
+    pub fn tell(&mut self) {
+        self.state.fleet.iter().for_each(|fleet| fleet.tell(self.out.notes.take()));
     }
 }

@@ -6,18 +6,17 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::Engine;
 use crate::name::Name;
-use crate::record::Decision;
+use crate::record::Ruling;
+use crate::route::fate::ClosedBy;
 use crate::sampling::Counters;
 use crate::sampling::book::OTHER_APPS;
-use crate::sampling::tally::Spend;
-use crate::time::{self, MINUTE, Millis};
+use crate::sampling::usage::Spend;
+use crate::time::{MINUTE, Wall};
 
 /// Pairs of app and rule. Apps that come after this many are counted together, which bounds the metrics' labels.
 const MAX_SERIES: usize = 250;
 const RECENT: usize = 25;
-const PERIOD: Millis = MINUTE;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Count {
@@ -34,28 +33,30 @@ pub enum Count {
     MetricsDropped,
     LogsPassed,
     LogsDropped,
+    Damaged,
     ReloadsApplied,
     ReloadsFailed,
 }
 
 pub(super) struct Stats {
-    pub started: Millis,
+    pub started: Wall,
     counts: [AtomicU64; Count::ReloadsFailed as usize + 1],
-    pub decided: Mutex<Decided>,
+    pub decided: Mutex<Tallies>,
 }
 
 #[derive(Default)]
-pub(super) struct Decided {
+pub(super) struct Tallies {
     /// By app, then rule.
     pub series: BTreeMap<(Option<Name>, Option<Name>), Counters>,
+    pub closed_by: [u64; ClosedBy::ALL.len()],
     /// Oldest first.
-    pub recent: VecDeque<(Millis, Decision)>,
+    pub recent: VecDeque<(Wall, Ruling)>,
     /// Today's, by their starts.
-    pub periods: BTreeMap<Millis, Period>,
+    pub periods: BTreeMap<Wall, Minute>,
 }
 
 #[derive(Default)]
-pub(super) struct Period {
+pub(super) struct Minute {
     pub records: u64,
     pub chosen: u64,
     pub sum_of_rates: f64,
@@ -63,23 +64,21 @@ pub(super) struct Period {
     pub spend: Spend,
 }
 
-impl Engine {
+impl Stats {
+    pub fn new(started: Wall) -> Self {
+        Self { started, counts: Default::default(), decided: Mutex::default() }
+    }
+
     /// Returns the count as it was before.
     pub fn count(&self, what: Count, more: u64) -> u64 {
-        self.stats.counts[what as usize].fetch_add(more, Relaxed)
-    }
-}
-
-impl Stats {
-    pub fn new(started: Millis) -> Self {
-        Self { started, counts: Default::default(), decided: Mutex::default() }
+        self.counts[what as usize].fetch_add(more, Relaxed)
     }
 
     pub fn get(&self, what: Count) -> u64 {
         self.counts[what as usize].load(Relaxed)
     }
 
-    pub fn decided(&self, decisions: &[Decision], wall: Millis) {
+    pub fn decided(&self, decisions: &[Ruling], wall: Wall) {
         let decided = &mut *self.decided.lock();
         for alike in decisions.chunk_by(|a, b| Arc::ptr_eq(&a.fate, &b.fate)) {
             let (fate, count) = (&alike[0].fate, alike.len() as u64);
@@ -89,6 +88,7 @@ impl Stats {
                 key.0 = Some(Name::new(OTHER_APPS));
             }
             decided.series.entry(key).or_default().add(verdict.reason, count);
+            fate.closed_by().into_iter().for_each(|closed_by| decided.closed_by[closed_by as usize] += count);
             let period = decided.period(wall);
             period.records += count;
             period.chosen += if verdict.is_chosen() { count } else { 0 };
@@ -99,18 +99,18 @@ impl Stats {
         decided.recent.extend(latest.iter().map(|decision| (wall, decision.clone())));
     }
 
-    pub fn note_spend(&self, spend: Spend, wall: Millis) {
+    pub fn note_spend(&self, spend: Spend, wall: Wall) {
         self.decided.lock().period(wall).spend = spend;
     }
 }
 
-impl Decided {
-    fn period(&mut self, wall: Millis) -> &mut Period {
-        let start = wall - wall % PERIOD;
+impl Tallies {
+    fn period(&mut self, wall: Wall) -> &mut Minute {
+        let start = Wall(wall.0 - wall.0 % MINUTE);
         if !self.periods.contains_key(&start) {
-            self.periods.retain(|other, _| time::day_of(*other) == time::day_of(wall));
+            self.periods.retain(|other, _| other.day() == wall.day());
         }
         let spend = self.periods.last_key_value().map(|(_, last)| last.spend).unwrap_or_default();
-        self.periods.entry(start).or_insert_with(|| Period { spend, ..Period::default() })
+        self.periods.entry(start).or_insert_with(|| Minute { spend, ..Minute::default() })
     }
 }

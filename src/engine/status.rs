@@ -4,15 +4,19 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Count, Engine};
-use crate::export::queue::{Loss, Queue};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::stats::Tallies;
+use super::{Count, Observer};
 use crate::name::Name;
-use crate::record::Decision;
+use crate::record::Ruling;
+use crate::route::fate::ClosedBy;
+use crate::route::queue::{Lag, Loss, Queue};
 use crate::sampling::figures::Figures;
 use crate::sampling::gate::Gate;
 use crate::sampling::money::Money;
 use crate::sampling::{Counters, EvalDecisionReason};
-use crate::time::{self, Millis};
+use crate::time::{self, Millis, Moment, Wall};
 
 pub type Reasons = BTreeMap<EvalDecisionReason, u64>;
 pub type Counts = BTreeMap<String, u64>;
@@ -36,7 +40,7 @@ pub struct Status {
     /// Requests of metrics and of logs, by what became of them.
     pub signals: BTreeMap<String, Counts>,
     pub memory: Memory,
-    pub storage: Option<Health>,
+    pub storage: Option<Storage>,
     pub ledger: Option<Health>,
     pub reloads: Counts,
     pub recent: Vec<Decided>,
@@ -46,6 +50,9 @@ pub struct Status {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Records {
     pub open: usize,
+    /// Decisions, by what closed their records.
+    #[serde(default)]
+    pub closed_by: Counts,
     /// How far back a record is sure not to be decided again.
     pub chosen_horizon_seconds: u32,
     pub skipped_horizon_seconds: u32,
@@ -137,6 +144,20 @@ pub struct Health {
     pub fault: Option<String>,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Storage {
+    #[serde(flatten)]
+    pub health: Health,
+    #[serde(default)]
+    pub used_bytes: usize,
+    /// Senders are refused from here on. The rest of `max_size_mib`, or of the volume, is kept to recover with.
+    #[serde(default)]
+    pub limit_bytes: usize,
+    /// Places in its files that could not be read back.
+    #[serde(default)]
+    pub damaged: u64,
+}
+
 /// Also a line of `replay --decisions`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Decided {
@@ -161,12 +182,12 @@ pub struct Period {
 }
 
 impl Decided {
-    pub fn of(at_ms: Millis, decision: &Decision) -> Option<Self> {
+    pub fn of(at: Wall, decision: &Ruling) -> Option<Self> {
         let verdict = decision.fate.verdict()?;
         Some(Self {
             record_id: decision.record_id(),
             app: decision.fate.app.as_deref().map(str::to_owned),
-            at_ms,
+            at_ms: at.0,
             sample_rate: verdict.rate,
             eval_decision_reason: verdict.reason,
             sampled: verdict.is_chosen(),
@@ -194,20 +215,20 @@ impl From<Figures> for Limits {
     }
 }
 
-impl From<&Queue> for Exporter {
-    fn from(queue: &Queue) -> Self {
-        let tally = queue.tally(|tally| tally.clone());
+impl Exporter {
+    fn of(queue: &Queue, lag: Lag) -> Self {
+        let deliveries = queue.deliveries(|deliveries| deliveries.clone());
         Self {
-            name: queue.name.clone(),
-            health: tally.fault.into(),
-            backlog: queue.has_backlog(),
-            queued_spans: tally.queued_spans,
-            queued_bytes: queue.bytes(),
-            sent_spans: tally.sent_spans,
-            lost_spans: tally.lost_spans.iter().sum(),
-            lost_by_reason: Loss::ALL.iter().map(|loss| loss.as_str().to_owned()).zip(tally.lost_spans).collect(),
-            lost_requests: tally.lost_requests,
-            failures: tally.failures,
+            name: queue.name.to_string(),
+            health: deliveries.fault.into(),
+            backlog: lag > Lag::None,
+            queued_spans: deliveries.queued_spans,
+            queued_bytes: queue.bulk().total(),
+            sent_spans: deliveries.sent_spans,
+            lost_spans: deliveries.lost_spans.iter().sum(),
+            lost_by_reason: Loss::ALL.iter().map(|loss| loss.as_str().to_owned()).zip(deliveries.lost_spans).collect(),
+            lost_requests: deliveries.lost_requests,
+            failures: deliveries.failures,
         }
     }
 }
@@ -220,10 +241,15 @@ fn text(name: Option<&Name>) -> String {
     name.map(|name| name.to_string()).unwrap_or_default()
 }
 
-impl Engine {
-    pub fn status(&self, wall: Millis) -> Status {
+impl Observer {
+    pub fn replica(&self) -> u64 {
+        self.0.replica
+    }
+
+    pub fn status(&self, now: Moment) -> Status {
+        let (core, now) = (&self.0, self.0.moment(now));
         let counts = |named: &[(&str, Count)]| -> Counts {
-            named.iter().map(|(name, what)| ((*name).to_owned(), self.stats.get(*what))).collect()
+            named.iter().map(|(name, what)| ((*name).to_owned(), core.stats.get(*what))).collect()
         };
         let refused_by_reason = counts(&[
             ("invalid", Count::SpansInvalid),
@@ -231,31 +257,33 @@ impl Engine {
             ("too_large", Count::SpansRefusedTooLarge),
             ("storage", Count::SpansRefusedStorage),
         ]);
-        let exporters: Vec<Exporter> = self.queues.iter().map(Exporter::from).collect();
-        let (records, in_fleet) = (self.records(wall), self.policy().in_fleet());
-        let gate = self.gate_at(wall);
-        let decided = self.stats.decided.lock();
+        let exporters: Vec<Exporter> =
+            core.queues.iter().zip(0..).map(|(queue, place)| Exporter::of(queue, core.lag(place))).collect();
+        let records = self.records(now);
+        let gate = core.gate_at(now);
+        let elsewhere = Money(core.fleet.as_ref().map_or(0, |fleet| fleet.unbudgeted_elsewhere.load(Relaxed)));
+        let decided = core.stats.decided.lock();
         let series: Vec<_> = decided.series.iter().collect();
         let decisions = reasons(decided.series.values());
         Status {
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            now_ms: wall,
-            started_ms: self.stats.started,
+            now_ms: now.wall.0,
+            started_ms: core.stats.started.0,
             receivers: BTreeMap::new(),
-            warnings: warnings(&gate, &decisions),
+            warnings: warnings(&gate, &decided),
             decisions,
             records,
             spans: Spans {
-                accepted: self.stats.get(Count::SpansAccepted),
+                accepted: core.stats.get(Count::SpansAccepted),
                 refused: refused_by_reason.values().sum(),
                 lost: exporters.iter().map(|exporter| exporter.lost_spans).sum(),
                 refused_by_reason,
-                refused_requests: self.stats.get(Count::RequestsRefused),
+                refused_requests: core.stats.get(Count::RequestsRefused),
             },
             budget: Budget {
                 day: time::date(gate.book.day),
                 limits: gate.figures(None).into(),
-                unbudgeted_usd: (gate.book.unbudgeted + self.fleet.unbudgeted_elsewhere()).usd(),
+                unbudgeted_usd: (gate.book.unbudgeted + elsewhere).usd(),
                 unpriced_records: gate.book.unpriced,
                 cost_reports: counts(&[
                     ("counted", Count::CostCounted),
@@ -279,13 +307,21 @@ impl Engine {
                 ("metrics".into(), counts(&[("passed", Count::MetricsPassed), ("dropped", Count::MetricsDropped)])),
                 ("logs".into(), counts(&[("passed", Count::LogsPassed), ("dropped", Count::LogsDropped)])),
             ]),
-            memory: Memory { used_bytes: self.memory_used(), limit_bytes: self.shares.limit },
-            storage: (self.commits.next() > 0).then(|| self.commits.fault().into()),
-            ledger: in_fleet.then(|| (!self.fleet.is_up()).then(|| "the ledger does not answer".to_owned()).into()),
+            memory: Memory { used_bytes: core.memory_used(), limit_bytes: core.shares.limit },
+            storage: core.disk.as_ref().map(|disk| Storage {
+                health: disk.fault().into(),
+                used_bytes: disk.occupied(),
+                limit_bytes: disk.room(),
+                damaged: core.stats.get(Count::Damaged),
+            }),
+            ledger: core
+                .fleet
+                .as_ref()
+                .map(|fleet| (!fleet.is_up.load(Relaxed)).then(|| "the ledger does not answer".to_owned()).into()),
             reloads: counts(&[("applied", Count::ReloadsApplied), ("failed", Count::ReloadsFailed)]),
             recent: decided.recent.iter().rev().filter_map(|(at, decision)| Decided::of(*at, decision)).collect(),
-            timeline: Vec::from_iter(decided.periods.iter().map(|(at_ms, period)| Period {
-                at_ms: *at_ms,
+            timeline: Vec::from_iter(decided.periods.iter().map(|(at, period)| Period {
+                at_ms: at.0,
                 records: period.records,
                 chosen: period.chosen,
                 sample_rate: (period.records > 0).then(|| period.sum_of_rates / period.records as f64),
@@ -296,21 +332,26 @@ impl Engine {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let gate = self.gate.lock();
-        warnings(&gate, &reasons(self.stats.decided.lock().series.values()))
+        warnings(&self.0.gate.lock(), &self.0.stats.decided.lock())
     }
 
-    fn records(&self, wall: Millis) -> Records {
-        let now = self.clock.lock().advance(wall);
-        let horizons = self.cells.iter().map(|cell| cell.state.lock().0.horizons(now));
+    fn records(&self, now: Moment) -> Records {
+        let horizons = self.0.cells.iter().map(|cell| cell.shard.lock().horizons(now.steady));
         let [chosen, skipped] = horizons.fold([u32::MAX; 2], |a, b| [a[0].min(b[0]), a[1].min(b[1])]);
-        Records { open: self.open_records(), chosen_horizon_seconds: chosen, skipped_horizon_seconds: skipped }
+        let closings = ClosedBy::ALL.iter().map(|closed_by| closed_by.as_str().to_owned());
+        let closed_by = closings.zip(self.0.stats.decided.lock().closed_by).collect();
+        Records {
+            open: self.0.open_records(),
+            closed_by,
+            chosen_horizon_seconds: chosen,
+            skipped_horizon_seconds: skipped,
+        }
     }
 }
 
 fn scores(gate: &Gate) -> Vec<Score> {
     let score = |estimate: crate::sampling::scores::Estimate| Score {
-        coverage: gate.book.apps.get(&estimate.app).map_or(1.0, |tally| tally.coverage()),
+        coverage: gate.book.apps.get(&estimate.app).map_or(1.0, |usage| usage.coverage()),
         app: estimate.app.to_string(),
         metric: estimate.metric.to_string(),
         count: estimate.count,
@@ -322,8 +363,8 @@ fn scores(gate: &Gate) -> Vec<Score> {
 }
 
 /// They hold no figures, so that each can be logged once.
-fn warnings(gate: &Gate, decisions: &Reasons) -> Vec<String> {
-    let (config, book) = (&gate.config, &gate.book);
+fn warnings(gate: &Gate, decided: &Tallies) -> Vec<String> {
+    let (config, book, decisions) = (&gate.config, &gate.book, reasons(decided.series.values()));
     let is_blind = config.has_budget() && config.cost_estimate.is_none() && !book.cost_was_reported;
     let all = [
         (
@@ -340,6 +381,11 @@ fn warnings(gate: &Gate, decisions: &Reasons) -> Vec<String> {
             decisions[&EvalDecisionReason::NotConfigured] > 0,
             "an app missing from sampling.sample_rate is evaluated in full, outside the throttle and the budget; \
              list it, or set sampling.default_rate",
+        ),
+        (
+            decided.closed_by[ClosedBy::Memory as usize] > 0,
+            "some records were decided early for lack of room, so rules did not see their last spans; set `storage`, \
+             or raise memory_limit_mib or storage.max_size_mib",
         ),
     ];
     all.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned()).collect()

@@ -1,119 +1,125 @@
 //! One step of the engine, and the carrying out of its effects.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::{MutexGuard, RwLockReadGuard};
+use parking_lot::{MutexGuard, RwLock};
 
-use super::{Count, Engine};
-use crate::logging::warn_seldom;
-use crate::record::{Filed, Key, Output, Policy, Shard};
+use super::Count;
+use super::state::State;
+use crate::record::{Filed, Output, Policy, Shard};
 use crate::sampling::account::RecordId;
 use crate::sampling::gate::Gate;
 use crate::sampling::report::{Content, Report};
-use crate::time::Millis;
+use crate::time::Moment;
 
-pub(super) struct Step<'a> {
-    pub engine: &'a Engine,
-    pub policy: Arc<Policy>,
-    /// For waits. It never goes back.
-    pub now: Millis,
-    /// For the day.
-    pub wall: Millis,
-    pub out: Output,
-    _turn: RwLockReadGuard<'a, ()>,
+/// Roughly an entry that waits for storage.
+const ENTRY_BYTES: usize = 400;
+
+/// What the handles share. Only this can begin a step, and a step sees only the state, so none begins inside another.
+pub(super) struct Core {
+    /// Held for reading by each step, so that a commit never has half of one.
+    turn: RwLock<()>,
+    state: State,
 }
 
-impl Engine {
-    pub(super) fn step<T>(&self, wall: Millis, work: impl FnOnce(&mut Step<'_>) -> T) -> T {
-        let _turn = self.turn.read();
-        let now = if self.offline.is_some() { wall } else { self.clock.lock().advance(wall) };
-        let mut step = Step { engine: self, policy: self.policy(), now, wall, out: Output::default(), _turn };
+pub(super) struct Step<'a> {
+    pub state: &'a State,
+    pub policy: Arc<Policy>,
+    pub now: Moment,
+    pub out: Output,
+    /// Bytes that storage has yet to take.
+    pub unstored: usize,
+}
+
+impl std::ops::Deref for Core {
+    type Target = State;
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl Core {
+    pub fn new(state: State) -> Arc<Self> {
+        Arc::new(Self { turn: RwLock::new(()), state })
+    }
+
+    pub fn step<T>(&self, read: Moment, work: impl FnOnce(&mut Step<'_>) -> T) -> T {
+        let (_turn, state) = (self.turn.read(), &self.state);
+        let out = Output { notes: state.tray_for_notes(), ..Output::default() };
+        let mut step = Step { state, policy: state.policy(), now: state.moment(read), out, unstored: 0 };
         let result = work(&mut step);
         step.carry_out();
         result
     }
 
-    pub(super) fn shard_of(&self, id: RecordId) -> usize {
-        Key::shard(Key::hash(id), self.cells.len())
-    }
-
-    pub(super) fn gate_at(&self, wall: Millis) -> MutexGuard<'_, Gate> {
-        let mut gate = self.gate.lock();
-        gate.advance(wall);
-        gate
-    }
-
-    /// Takes a cost or a score that was posted.
-    pub fn report(&self, report: Report, wall: Millis) {
-        self.step(wall, |step| step.out.reports.push(report));
+    /// No step runs meanwhile.
+    pub fn pause<T>(&self, work: impl FnOnce(&State) -> T) -> T {
+        let _turn = self.turn.write();
+        work(&self.state)
     }
 }
 
-impl Step<'_> {
-    /// A shard's changes are logged under its lock, so the journal has them in their true order.
+impl<'a> Step<'a> {
     pub fn in_shard<T>(&mut self, place: usize, work: impl FnOnce(&mut Shard, &Policy, &mut Output) -> T) -> T {
-        let cell = &self.engine.cells[place];
-        let (shard, log) = &mut *cell.state.lock();
-        std::mem::swap(log, &mut self.out.log);
+        let cell = &self.state.cells[place];
+        let shard = &mut *cell.shard.lock();
+        let entries = shard.entries().len();
         let result = work(shard, &self.policy, &mut self.out);
-        std::mem::swap(log, &mut self.out.log);
-        cell.open_records.store(shard.open_records(), Relaxed);
-        cell.open_bytes.store(shard.open_bytes(), Relaxed);
-        cell.remembered_bytes.store(shard.remembered_bytes(), Relaxed);
+        self.unstored += (shard.entries().len() - entries) * ENTRY_BYTES;
+        cell.publish(shard);
         result
     }
 
     pub fn in_shard_of<T>(&mut self, id: RecordId, work: impl FnOnce(&mut Shard, &Policy, &mut Output) -> T) -> T {
-        self.in_shard(self.engine.shard_of(id), work)
+        self.in_shard(self.state.place_of(self.state.order_of(id)), work)
     }
 
-    /// In a fleet, a report on an unknown record waits a moment for word of it, if `may_wait`.
-    pub fn file(&mut self, report: Report, received_here: bool, may_wait: bool) {
+    pub fn gate(&self) -> MutexGuard<'a, Gate> {
+        self.state.gate_at(self.now)
+    }
+
+    /// Matches a report with its record, and hands it back if that is unknown.
+    pub fn try_to_file(&mut self, report: Report, received_here: bool) -> Option<Report> {
         let id = report.record.unwrap_or(RecordId([0; 16]));
-        let mut unknown = self.in_shard_of(id, |shard, policy, out| shard.file(report, received_here, policy, out));
-        if may_wait && self.policy.in_fleet() {
-            unknown = unknown.and_then(|report| self.engine.fleet.park(report, received_here, self.now));
-        }
+        self.in_shard_of(id, |shard, policy, out| shard.file(report, received_here, policy, out))
+    }
+
+    pub fn file(&mut self, report: Report, received_here: bool) {
+        let unknown = self.try_to_file(report, received_here).and_then(|report| self.park(report, received_here));
         self.out.filed.extend(unknown.map(|report| Filed::unmatched(report, received_here)));
     }
 
     fn carry_out(mut self) {
-        let (engine, now) = (self.engine, self.now);
-        while !self.out.notices.is_empty() {
-            for notice in std::mem::take(&mut self.out.notices) {
-                self.in_shard_of(notice.addressee(), |shard, policy, out| shard.take_notice(notice, policy, now, out));
+        let (state, now) = (self.state, self.now);
+        while !self.out.errands.is_empty() {
+            for errand in std::mem::take(&mut self.out.errands) {
+                self.in_shard_of(errand.addressee(), |shard, policy, out| {
+                    shard.take_errand(errand, policy, now.steady, out)
+                });
             }
         }
-        for report in std::mem::take(&mut self.out.reports).into_iter().filter(|_| engine.offline.is_none()) {
-            if self.policy.in_fleet() {
-                self.out.notes.push(engine.fleet.share(&report, now));
-            }
-            self.file(report, true, true);
+        for report in std::mem::take(&mut self.out.reports).into_iter().filter(|_| state.offline.is_none()) {
+            self.share(&report);
+            self.file(report, true);
         }
-        let Output { mut items, notes, bad_reports, filed, decisions, .. } = self.out;
-        for fault in bad_reports.into_iter().filter(|_| engine.offline.is_none()) {
-            warn_seldom!("a cost on an evaluation span is not counted: {fault}");
-            engine.count(Count::CostInvalid, 1);
-        }
+        self.tell();
+        let Output { mut items, filed, rulings, .. } = self.out;
         for Filed { report, subject, ours, received_here } in filed {
             let is_cost = matches!(report.content, Content::Cost { .. });
-            let fresh = engine.gate_at(self.wall).report(report, subject, ours);
-            engine.count(
-                if fresh { Count::CostCounted } else { Count::CostRepeated },
-                u64::from(is_cost && received_here),
-            );
+            let fresh = state.gate_at(now).report(report, subject, ours);
+            let counted = if fresh { Count::CostCounted } else { Count::CostRepeated };
+            state.stats.count(counted, u64::from(is_cost && received_here));
         }
-        engine.fleet.tell(notes);
-        if !decisions.is_empty() {
-            engine.stats.decided(&decisions, self.wall);
-            if let Some(offline) = &engine.offline {
-                offline.decisions.lock().extend(decisions.into_iter().map(|decision| (now, decision)));
+        if !rulings.is_empty() {
+            state.stats.decided(&rulings, now.wall);
+            if let Some(offline) = &state.offline {
+                offline.rulings.lock().extend(rulings.into_iter().map(|ruling| (now.wall, ruling)));
             }
         }
+        let commit = state.disk.as_ref().map(|disk| disk.add(self.unstored)).unwrap_or_default();
         while let Some(&(place, _)) = items.first() {
             let own = items.extract_if(.., |(other, _)| *other == place).map(|(_, item)| item);
-            engine.queues[place].push(own, engine.commits.next());
+            state.queues[place].push(own, commit, || state.lag(place));
         }
     }
 }

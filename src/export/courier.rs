@@ -13,12 +13,14 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::destination::{Accepted, SendError, Sender, SetupError};
-use super::item::{Cargo, encoded_size};
-use super::queue::{Loss, Queue, Queued};
+use crate::clock;
 use crate::config::{Destination, MIB, Retry, Signal};
-use crate::engine::Engine;
+use crate::engine::Outlet;
 use crate::logging::warn_seldom;
-use crate::otlp::write::{self, Piece};
+use crate::otlp::write::{self, Piece, encoded_size};
+use crate::route::item::Cargo;
+use crate::route::queue::{Loss, Queue, Queued};
+use crate::store::{Commits, Loaded, PayloadReader};
 
 /// How long a small batch waits for company.
 const LINGER: Duration = Duration::from_millis(50);
@@ -63,8 +65,9 @@ impl Link {
 }
 
 pub struct Courier {
-    engine: Arc<Engine>,
-    place: usize,
+    outlet: Outlet,
+    commits: Commits,
+    reader: PayloadReader,
     forwards_headers: bool,
     link: Mutex<Arc<Link>>,
     /// Cancelled when the service is stopping.
@@ -72,15 +75,15 @@ pub struct Courier {
 }
 
 impl Courier {
-    /// `place` is the exporter's in the configuration.
     pub fn start(
-        engine: Arc<Engine>,
-        place: usize,
+        outlet: Outlet,
+        (commits, reader): (Commits, PayloadReader),
         forwards_headers: bool,
         link: Link,
         hurry: CancellationToken,
     ) -> Arc<Self> {
-        let courier = Arc::new(Self { engine, place, forwards_headers, link: Mutex::new(Arc::new(link)), hurry });
+        let courier =
+            Arc::new(Self { outlet, commits, reader, forwards_headers, link: Mutex::new(Arc::new(link)), hurry });
         tokio::spawn(courier.clone().run());
         courier
     }
@@ -95,17 +98,17 @@ impl Courier {
     }
 
     fn queue(&self) -> &Queue {
-        &self.engine.queues()[self.place]
+        self.outlet.queue()
     }
 
     async fn run(self: Arc<Self>) {
         let permits = Arc::new(Semaphore::new(if self.link().in_order { 1 } else { REQUESTS_IN_FLIGHT }));
-        let size = || self.link().batch_size.load(Relaxed).min(self.engine.shares.batch());
+        let size = || self.link().batch_size.load(Relaxed).min(self.outlet.shares().batch());
         loop {
             while !self.queue().has_waiting() {
                 self.queue().filled.notified().await;
             }
-            if self.queue().bytes() < size() {
+            if self.queue().bulk().total() < size() {
                 self.hurry.run_until_cancelled(sleep(LINGER)).await;
             }
             while self.queue().has_waiting() {
@@ -121,39 +124,57 @@ impl Courier {
 
     async fn deliver(&self, batch: Vec<Queued>) {
         // A decision that left before it was stored could be made again, differently, after a crash.
-        self.engine.commits.stored(batch.iter().map(|queued| queued.commit).max().unwrap_or(0)).await;
+        self.commits.stored(batch.iter().map(|queued| queued.commit).max().unwrap_or_default()).await;
+        let _read_back = self.outlet.lease(batch.iter().map(|queued| queued.item.size()).sum());
+        let loaded = self.load(&batch).await;
         let headers = if self.forwards_headers { batch[0].item.headers() } else { &[] };
         let (lost, taken) = match &batch[0].item.cargo {
-            Cargo::Spans(_) => self.deliver_spans(&batch, headers).await,
+            Cargo::Spans { .. } => self.deliver_spans(&batch, &loaded, headers).await,
             Cargo::Whole { signal, request, .. } => {
-                if self.send(*signal, request.clone(), headers).await.is_err() {
-                    self.queue().tally(|tally| tally.lost_requests += 1);
+                let request = loaded.get(&request.blob);
+                if request.is_none() || self.send(*signal, request.unwrap_or_default(), headers).await.is_err() {
+                    self.queue().deliveries(|deliveries| deliveries.lost_requests += 1);
                 }
                 (Default::default(), vec![true])
             }
         };
-        self.engine.finish_delivery(self.place, &batch, &taken, lost, crate::time::now());
+        self.outlet.finish(&batch, &taken, lost, clock::now());
+    }
+
+    async fn load(&self, batch: &[Queued]) -> Loaded {
+        let blobs = Vec::from_iter(batch.iter().flat_map(|queued| queued.item.payloads()).map(|payload| &payload.blob));
+        loop {
+            match self.reader.load(&blobs).await {
+                Ok(loaded) => return loaded,
+                Err(error) => warn_seldom!("storage: cannot read payload back, and will try again: {error}"),
+            }
+            sleep(HURRIED_RETRY).await;
+        }
     }
 
     /// Returns the spans lost for each reason, and for each item whether the backend took its last span.
     async fn deliver_spans(
         &self,
         batch: &[Queued],
+        loaded: &Loaded,
         headers: &[(String, Vec<u8>)],
     ) -> ([u64; Loss::ALL.len()], Vec<bool>) {
         let (mut pieces, mut ends) = (Vec::<Piece>::new(), Vec::new());
+        let (mut lost, mut taken) = ([0; Loss::ALL.len()], Vec::new());
         for queued in batch {
-            pieces.extend_from_slice(queued.item.pieces());
+            let own = queued.item.pieces(|blob| loaded.get(blob));
+            lost[Loss::Damaged as usize] += queued.item.spans().saturating_sub(own.len() as u64);
+            taken.push(!own.is_empty() || queued.item.spans() == 0);
+            pieces.extend(own);
             ends.push(pieces.len());
         }
-        let (mut lost, mut taken) = ([0; Loss::ALL.len()], vec![true; batch.len()]);
         let mut pending = Vec::from_iter(Some(0..pieces.len()).filter(|all| !all.is_empty()));
         while let Some(range) = pending.pop() {
             let (link, size) = (self.link(), encoded_size(&pieces[range.clone()]));
-            let result = if size > link.max_request_size || size > self.engine.shares.usable / 16 && range.len() > 1 {
+            let result = if size > link.max_request_size || size > self.outlet.shares().usable / 16 && range.len() > 1 {
                 Err(Loss::TooLarge)
             } else {
-                let _copies = self.engine.in_flight.lease(2 * size);
+                let _copies = self.outlet.lease(2 * size);
                 self.send(Signal::Traces, write::request(&pieces[range.clone()]).into(), headers).await
             };
             let (loss, count) = match result {
@@ -169,7 +190,7 @@ impl Courier {
                 Ok(accepted) => (Loss::Rejected, range.len().min(accepted.rejected as usize)),
             };
             if count > 0 {
-                let (exporter, reason) = (&self.queue().name, loss.as_str());
+                let (exporter, reason) = (&*self.queue().name, loss.as_str());
                 warn_seldom!(exporter, reason, spans = count, "spans are lost: the exporter cannot deliver them");
                 lost[loss as usize] += count as u64;
             }
@@ -210,11 +231,11 @@ impl Courier {
             Err(SendError::TooLarge { .. }) => return,
             Err(error) => Some(error.to_string()),
         };
-        let earlier = self.queue().tally(|tally| {
-            tally.failures += u64::from(fault.is_some());
-            std::mem::replace(&mut tally.fault, fault.clone())
+        let earlier = self.queue().deliveries(|deliveries| {
+            deliveries.failures += u64::from(fault.is_some());
+            std::mem::replace(&mut deliveries.fault, fault.clone())
         });
-        let exporter = &self.queue().name;
+        let exporter = &*self.queue().name;
         match (earlier, fault) {
             (None, Some(cause)) => tracing::warn!(exporter, "the exporter is failing: {cause}"),
             (Some(_), None) => tracing::info!(exporter, "the exporter works again"),

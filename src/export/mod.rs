@@ -1,8 +1,4 @@
-//! Routing, batching and delivery.
+//! Batching and delivery.
 
 pub mod courier;
 pub mod destination;
-pub mod item;
-pub mod queue;
-pub mod route;
-pub mod stamp;

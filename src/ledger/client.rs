@@ -20,7 +20,7 @@ pub enum LedgerError {
     #[error("ledger: a reply cannot be read; does another program use keys under ledger.prefix?")]
     Unreadable,
     #[error(transparent)]
-    NotStored(#[from] crate::store::commits::NotStored),
+    NotStored(#[from] crate::store::NotStored),
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, LedgerError> {

@@ -2,14 +2,13 @@
 //!
 //! A replica makes a round ten times a second. Nothing is told that its storage could still lose.
 
-mod books;
 mod client;
+mod exchange;
 mod protocol;
 mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
@@ -18,13 +17,13 @@ use tokio_util::sync::CancellationToken;
 
 pub use client::LedgerError;
 
-use self::books::Books;
-use self::stream::Stream;
-use crate::config;
-use crate::engine::Engine;
+use self::exchange::Exchange;
+use self::stream::Streams;
+use crate::engine::member::Member;
 use crate::logging::warn_seldom;
-use crate::record::note::Note;
-use crate::time;
+use crate::record::fleet::Note;
+use crate::store::Commits;
+use crate::{clock, config, time};
 
 const ROUND: Duration = Duration::from_millis(100);
 /// The script holds the server for a few microseconds a claim.
@@ -36,10 +35,11 @@ const REPORTS_KEPT_FOR: Duration = Duration::from_secs(5);
 
 pub struct Ledger {
     settings: config::Ledger,
-    engine: Arc<Engine>,
+    member: Member,
+    commits: Commits,
     connection: Option<MultiplexedConnection>,
-    books: Books,
-    stream: Stream,
+    exchange: Exchange,
+    streams: Streams,
     /// Since when it has been answering, in this epoch.
     in_touch: Option<Instant>,
     /// When notes last reached the stream with none missed.
@@ -49,15 +49,16 @@ pub struct Ledger {
 
 impl Ledger {
     /// It fails only on settings that can never work: a ledger that is away must not keep the service from starting.
-    pub fn new(settings: &config::Ledger, engine: Arc<Engine>) -> Result<Self, LedgerError> {
+    pub fn new(settings: &config::Ledger, member: Member, commits: Commits) -> Result<Self, LedgerError> {
         client::client(settings)?;
-        let (prefix, replica) = (format!("{}:v{}:", settings.prefix, protocol::FORMAT_VERSION), engine.fleet.replica);
+        let (prefix, replica) = (format!("{}:v{}:", settings.prefix, protocol::FORMAT_VERSION), member.replica());
         Ok(Self {
             settings: settings.clone(),
-            engine,
+            member,
+            commits,
             connection: None,
-            books: Books::new(&prefix, replica),
-            stream: Stream::new(&prefix, replica),
+            exchange: Exchange::new(&prefix, replica),
+            streams: Streams::new(&prefix, replica),
             in_touch: None,
             last_told: Instant::now(),
             must_retell: true,
@@ -67,14 +68,14 @@ impl Ledger {
     /// Once `stopping` is cancelled, it ends with rounds that leave this replica's final figures.
     pub async fn run(mut self, stopping: CancellationToken) {
         while !stopping.is_cancelled() {
-            let was_up = self.engine.fleet.is_up();
+            let was_up = self.member.is_up();
             match self.round().await {
                 Ok(has_more) => {
                     if !was_up {
                         tracing::info!("ledger: connected");
                     }
                     if !has_more {
-                        let _ = timeout(ROUND, self.engine.fleet.urgent.notified()).await;
+                        let _ = timeout(ROUND, self.member.urgent().notified()).await;
                     }
                 }
                 Err(error) => {
@@ -87,7 +88,7 @@ impl Ledger {
         }
         // What one round decides is told in the next.
         for _ in 0..2 {
-            self.books.tell_every_app();
+            self.exchange.tell_every_app();
             if let Err(error) = self.round().await {
                 return tracing::warn!("{error}; other replicas may not learn of this one's last decisions and costs");
             }
@@ -96,67 +97,70 @@ impl Ledger {
 
     /// Returns whether another should follow at once.
     pub async fn round(&mut self) -> Result<bool, LedgerError> {
-        let engine = self.engine.clone();
-        let (notes, overflowed) = engine.fleet.take_notes();
+        let member = self.member.clone();
+        let (notes, overflowed) = member.take_notes();
         self.must_retell |= overflowed;
         let mut untold = notes;
-        let result = self.exchange(&engine, &mut untold).await;
-        engine.fleet.return_notes(untold);
+        let result = self.make_round(&member, &mut untold).await;
+        member.return_notes(untold);
         if result.is_err() {
             (self.in_touch, self.must_retell) = (None, true);
-            engine.fleet.set_contact(false, false);
+            member.set_contact(false, false);
         }
         result
     }
 
-    async fn exchange(&mut self, engine: &Engine, notes: &mut Vec<Note>) -> Result<bool, LedgerError> {
+    async fn make_round(&mut self, member: &Member, notes: &mut Vec<Note>) -> Result<bool, LedgerError> {
         // A connection is put back only after a whole round has worked.
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
             None => client::connect(&self.settings).await?,
         };
         let retold = if self.must_retell {
-            engine.retell(time::millis(self.last_told.elapsed()) + stream::RETAINED)
+            member.retell(time::millis(self.last_told.elapsed()) + stream::RETAINED, clock::now())
         } else {
             Vec::new()
         };
-        let settled = self.settle_claims(engine, &mut connection).await?;
+        let had_v1_peer = self.exchange.has_v1_peer();
+        let settled = self.settle_claims(member, &mut connection).await?;
         let mut has_heard_all = false;
-        if self.books.restoring {
+        if self.exchange.restoring {
             (self.in_touch, self.must_retell) = (None, true);
-            self.stream.rewind();
+            self.streams.rewind();
         } else {
             for notes in [&retold, &*notes] {
-                self.stream.tell(&mut connection, notes, self.books.server_time).await?;
+                self.streams
+                    .tell(&mut connection, notes, self.exchange.has_v1_peer(), self.exchange.server_time)
+                    .await?;
             }
             notes.clear();
-            (self.last_told, self.must_retell) = (Instant::now(), false);
-            has_heard_all = self.stream.listen(&mut connection, |notes| engine.hear(notes, time::now())).await?;
+            // A replica of the first release that has just come has had no copies so far.
+            (self.last_told, self.must_retell) = (Instant::now(), self.exchange.has_v1_peer() && !had_v1_peer);
+            has_heard_all = self.streams.listen(&mut connection, |notes| member.hear(notes, clock::now())).await?;
         }
         let in_touch_for = self.in_touch.get_or_insert_with(Instant::now).elapsed();
-        engine.fleet.set_contact(true, in_touch_for >= CATCHING_UP && has_heard_all);
+        member.set_contact(true, in_touch_for >= CATCHING_UP && has_heard_all);
         if in_touch_for >= REPORTS_KEPT_FOR {
-            engine.forget_shared_reports(time::millis(REPORTS_KEPT_FOR), time::now());
+            member.forget_told_reports(time::millis(REPORTS_KEPT_FOR), clock::now());
         }
         self.connection = Some(connection);
-        Ok(!has_heard_all || settled > 0 && engine.fleet.has_claims())
+        Ok(!has_heard_all || settled > 0 && member.has_claims())
     }
 
     async fn settle_claims(
         &mut self,
-        engine: &Engine,
+        member: &Member,
         connection: &mut MultiplexedConnection,
     ) -> Result<usize, LedgerError> {
-        let mut claims = engine.fleet.take_claims(CLAIMS_A_ROUND);
-        engine.keep_awaited(&mut claims);
-        let standing = engine.standing(&claims, time::now());
-        let answers = match engine.commits.barrier().await {
-            Ok(()) => self.books.call(connection, engine, standing, &claims).await,
+        let mut claims = member.take_claims(CLAIMS_A_ROUND);
+        let statement = member.statement(&claims, clock::now());
+        let answers = match self.commits.barrier().await {
+            Ok(()) => self.exchange.call(connection, member, statement, &claims).await,
             Err(error) => Err(error.into()),
         };
         let count = answers.as_ref().map_or(0, Vec::len);
-        engine.fleet.return_claims(claims.split_off(count));
-        engine.settle(claims.into_iter().zip(answers?).collect(), time::now());
+        member.return_claims(claims.split_off(count));
+        member.settle(claims.into_iter().zip(answers?).collect(), clock::now());
         Ok(count)
     }
 }

@@ -5,18 +5,20 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut};
 use redis::ScriptInvocation;
 
-use crate::engine::fleet::Answer;
+use crate::engine::member::Answer;
+use crate::format::ledger::RowTail;
+use crate::format::{self, v1};
 use crate::name::Name;
-use crate::record::Claim;
-use crate::record::fate::{Fate, Memo, Outcome};
-use crate::sampling::figures::Share;
+use crate::record::fleet::Claim;
+use crate::record::memo::Memo;
+use crate::route::fate::{Fate, Outcome};
+use crate::sampling::figures::Contribution;
 use crate::sampling::money::Money;
-use crate::sampling::pacing::Demand;
-use crate::sampling::tally::Spend;
+use crate::sampling::usage::Spend;
 use crate::sampling::verdict::Cause;
-use crate::time::Millis;
+use crate::time::{Millis, Wall};
 
-/// Part of every key, so that replicas of different formats never read each other's.
+/// Part of every key. Releases that share it share one budget, so the bytes under it may only grow at their ends.
 pub const FORMAT_VERSION: u32 = 1;
 
 /// Lua's numbers are doubles. Sums of amounts up to this, about a million dollars, stay exact.
@@ -40,26 +42,22 @@ fn amount(money: Money) -> u64 {
     money.0.min(LARGEST_AMOUNT)
 }
 
-pub fn encode(value: &impl serde::Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("the ledger's types encode")
-}
-
 /// No limit is 0.
-pub fn put_share(call: &mut ScriptInvocation<'_>, share: &Share, unbudgeted: Money) {
-    call.arg(scope_name(share.scope.as_ref()))
-        .arg(share.limits.throttle.unwrap_or(0))
-        .arg(share.limits.budget.map_or(0, amount))
-        .arg(amount(share.spend.spent))
-        .arg(amount(share.spend.reserved))
-        .arg(encode(&(unbudgeted, share.demand)))
-        .arg(encode(&share.pace));
+pub fn put_contribution(call: &mut ScriptInvocation<'_>, contribution: &Contribution, unbudgeted: Money) {
+    call.arg(scope_name(contribution.scope.as_ref()))
+        .arg(contribution.limits.throttle.unwrap_or(0))
+        .arg(contribution.limits.budget.map_or(0, amount))
+        .arg(amount(contribution.spend.spent))
+        .arg(amount(contribution.spend.reserved))
+        .arg(RowTail { unbudgeted, demand: contribution.demand, reads_tagged_notes: true }.encode())
+        .arg(v1::ledger::pace(contribution.pace));
 }
 
 pub fn record_name(claim: &Claim) -> Vec<u8> {
     [&claim.memo.key.id.0[..], &claim.memo.key.tenant.to_be_bytes()].concat()
 }
 
-/// `app` is the place of its app's share, or 0 if the app has no limits of its own.
+/// `app` is the place of its app's contribution, or 0 if the app has no limits of its own.
 pub fn put_claim(call: &mut ScriptInvocation<'_>, claim: &Claim, app: usize) {
     let ticket = claim.ticket.as_ref();
     let conversation = ticket.and_then(|ticket| ticket.conversation);
@@ -68,7 +66,7 @@ pub fn put_claim(call: &mut ScriptInvocation<'_>, claim: &Claim, app: usize) {
     bytes.put_u16(app as u16);
     bytes.put_f64(ticket.map_or(0, |ticket| amount(ticket.reservation)) as f64);
     bytes.put_u64(conversation.unwrap_or(0));
-    bytes.extend(encode(&claim.memo));
+    format::ledger::put_memo(&claim.memo, &mut bytes);
     call.arg(record_name(claim)).arg(bytes);
 }
 
@@ -92,7 +90,7 @@ pub fn read_answer(mut bytes: &[u8], replica: u64, claim: &Claim) -> Option<Answ
     if decider == replica {
         return Some(cause.map_or(Answer::Stands, Answer::Refused));
     }
-    let memo: Memo = postcard::from_bytes(bytes).ok()?;
+    let memo = format::ledger::read_memo(bytes).ok()?;
     let mut fate = Fate::clone(&memo.fate);
     if let (Outcome::Decided { verdict, .. }, Some(cause)) = (&mut fate.outcome, cause) {
         *verdict = verdict.clone().skipped_for(cause);
@@ -107,15 +105,13 @@ fn money(bytes: &mut &[u8]) -> Option<Money> {
 /// One replica's part in one scope today.
 pub struct Row {
     /// When the server wrote it.
-    pub at: Millis,
+    pub at: Wall,
     pub spend: Spend,
-    pub unbudgeted: Money,
-    pub demand: Demand,
+    pub tail: RowTail,
 }
 
 pub fn read_row(mut bytes: &[u8]) -> Option<Row> {
-    let at = bytes.try_get_f64().ok()? as Millis;
+    let at = Wall(bytes.try_get_f64().ok()? as Millis);
     let spend = Spend { spent: money(&mut bytes)?, reserved: money(&mut bytes)? };
-    let (unbudgeted, demand) = postcard::from_bytes(bytes).ok()?;
-    Some(Row { at, spend, unbudgeted, demand })
+    Some(Row { at, spend, tail: RowTail::decode(bytes).ok()? })
 }

@@ -1,81 +1,86 @@
 //! Where a span came from: its resource, its scope, and the headers kept with it.
 
-use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use foldhash::fast::RandomState;
 
-/// Origins are shared through a cache on each thread, since most requests repeat a few of them.
-const CACHED_ORIGINS: usize = 128;
-const LARGEST_CACHED: usize = 4096;
+use crate::memory::{Lease, Meter};
 
-static HELD_BYTES: AtomicUsize = AtomicUsize::new(0);
-
-thread_local! {
-    static RECENT: RefCell<HashSet<Origin, foldhash::fast::RandomState>> = RefCell::default();
-    static TABLE: RefCell<OriginTable> = RefCell::default();
-}
+/// An origin's own allocation, or a resource's.
+const OVERHEAD: usize = 128;
+/// Most requests repeat a few origins, so this many bytes of them are kept for the next.
+const RECENT_BYTES: usize = 256 * 1024;
 
 /// Names and values of forwarded headers.
 pub type Forwarded = Arc<Vec<(String, Vec<u8>)>>;
 
 /// It has no `Debug`: headers hold secrets.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(try_from = "Stored", into = "Stored")]
-pub struct Origin(Arc<Counted>);
+#[derive(Clone)]
+pub struct Origin(Arc<(Parts, Option<Lease>)>);
 
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Parts {
-    /// Every field of the `ResourceSpans` but its scopes.
+    /// Every field of the `ResourceSpans` but its scopes. The origins of its scopes share these bytes.
     pub resource: Bytes,
     /// Every field of the `ScopeSpans` but its spans.
     pub scope: Bytes,
     pub headers: Forwarded,
 }
 
-#[derive(PartialEq, Eq, Hash)]
-struct Counted(Parts);
-
-impl Parts {
-    pub fn size(&self) -> usize {
-        const OVERHEAD: usize = 160;
-        let headers: usize = self.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-        OVERHEAD + self.resource.len() + self.scope.len() + headers
-    }
-}
-
 impl Origin {
-    /// The memory of all origins alive in the process.
-    pub fn held_bytes() -> usize {
-        HELD_BYTES.load(Relaxed)
+    pub fn with_scope(&self, scope: Bytes) -> Self {
+        Parts { scope, ..Parts::clone(self) }.into()
     }
 
-    pub fn with_scope(&self, scope: Bytes) -> Self {
-        Parts { scope, ..self.0.0.clone() }.into()
+    /// The same for clones, for as long as one lives.
+    pub fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub fn has_resource_of(&self, other: &Self) -> bool {
+        std::ptr::eq(&self.resource[..], &other.resource[..]) || self.resource == other.resource
+    }
+
+    /// At least as many bytes as it adds to a request in which it follows `previous`.
+    pub fn size_after(&self, previous: Option<&Self>) -> usize {
+        /// The tag and length of a `ResourceSpans` or a `ScopeSpans`.
+        const ENVELOPE: usize = 6;
+        match previous {
+            Some(previous) if previous == self => 0,
+            Some(previous) if previous.has_resource_of(self) => ENVELOPE + self.scope.len(),
+            _ => 2 * ENVELOPE + self.resource.len() + self.scope.len(),
+        }
+    }
+
+    /// The most memory that keeping the origins of one request can take.
+    pub fn memory_of(request: &[Self]) -> usize {
+        let resources = by_resource(request).map(|scopes| OVERHEAD + scopes[0].resource.len());
+        let headers = request.first().map_or(0, |origin| header_bytes(&origin.headers));
+        headers + resources.chain(request.iter().map(|origin| OVERHEAD + origin.scope.len())).sum::<usize>()
     }
 }
 
+fn by_resource(request: &[Origin]) -> impl Iterator<Item = &[Origin]> {
+    request.chunk_by(Origin::has_resource_of)
+}
+
+fn header_bytes(headers: &Forwarded) -> usize {
+    headers.iter().map(|(name, value)| name.len() + value.len()).sum()
+}
+
+impl PartialEq for Origin {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+            || self.scope == other.scope && self.has_resource_of(other) && self.headers == other.headers
+    }
+}
+
+/// Its memory is counted nowhere, so it must not outlive its request: [`Origins::keep`] gives one that may.
 impl From<Parts> for Origin {
     fn from(parts: Parts) -> Self {
-        let size = parts.size();
-        HELD_BYTES.fetch_add(size, Relaxed);
-        let origin = Self(Arc::new(Counted(parts)));
-        if size > LARGEST_CACHED {
-            return origin;
-        }
-        RECENT.with_borrow_mut(|recent| {
-            if let Some(known) = recent.get(&origin) {
-                return known.clone();
-            }
-            if recent.len() >= CACHED_ORIGINS {
-                recent.clear();
-            }
-            recent.insert(origin.clone());
-            origin
-        })
+        Self(Arc::new((parts, None)))
     }
 }
 
@@ -86,55 +91,57 @@ impl std::ops::Deref for Origin {
     }
 }
 
-impl Drop for Counted {
-    fn drop(&mut self) {
-        HELD_BYTES.fetch_sub(self.0.size(), Relaxed);
+/// Hands out one allocation for each recent origin, and counts the memory of all that it has handed out.
+pub struct Origins {
+    meter: Meter,
+    resources: HashSet<Bytes, RandomState>,
+    /// By the address of a resource above, the scope and the headers.
+    origins: HashMap<(usize, Bytes, Forwarded), Origin, RandomState>,
+    recent_bytes: usize,
+}
+
+/// Counts for as long as any of its scopes lives.
+struct Resource(Bytes, #[expect(dead_code, reason = "it is only dropped")] Lease);
+
+impl AsRef<[u8]> for Resource {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
     }
 }
 
-/// Lets a run of serialized values spell out each origin once. Serde passes no context, hence the thread-local.
-#[derive(Default)]
-pub struct OriginTable {
-    origins: Vec<Origin>,
-    places: HashMap<usize, u32, foldhash::fast::RandomState>,
-}
-
-impl OriginTable {
-    pub fn during<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        TABLE.with_borrow_mut(|table| std::mem::swap(table, self));
-        let result = work();
-        TABLE.with_borrow_mut(|table| std::mem::swap(table, self));
-        result
+impl Origins {
+    pub fn new(meter: Meter) -> Self {
+        Self { meter, resources: HashSet::default(), origins: HashMap::default(), recent_bytes: 0 }
     }
-}
 
-#[derive(Serialize, Deserialize)]
-enum Stored {
-    New(Parts),
-    Again(u32),
-}
-
-impl From<Origin> for Stored {
-    fn from(origin: Origin) -> Self {
-        TABLE.with_borrow_mut(|table| {
-            let next = table.origins.len() as u32;
-            let place = *table.places.entry(Arc::as_ptr(&origin.0).addr()).or_insert(next);
-            if place != next {
-                return Self::Again(place);
+    /// The origins of one request, in the same order.
+    pub fn keep(&mut self, request: &[Origin]) -> Vec<Origin> {
+        let mut kept = Vec::with_capacity(request.len());
+        for scopes in by_resource(request) {
+            let resource = self.resource(&scopes[0].resource);
+            for Parts { scope, headers, .. } in scopes.iter().map(|origin| &**origin) {
+                let key = (resource.as_ptr().addr(), scope.clone(), headers.clone());
+                let origin = self.origins.entry(key).or_insert_with(|| {
+                    let bytes = OVERHEAD + scope.len() + header_bytes(headers) / request.len();
+                    self.recent_bytes += bytes;
+                    let parts = Parts { resource: resource.clone(), scope: scope.clone(), headers: headers.clone() };
+                    Origin(Arc::new((parts, Some(self.meter.lease(bytes)))))
+                });
+                kept.push(origin.clone());
             }
-            table.origins.push(origin.clone());
-            Self::New(origin.0.0.clone())
-        })
+        }
+        if self.recent_bytes > RECENT_BYTES {
+            *self = Self::new(self.meter.clone());
+        }
+        kept
     }
-}
 
-impl TryFrom<Stored> for Origin {
-    type Error = &'static str;
-
-    fn try_from(stored: Stored) -> Result<Self, Self::Error> {
-        TABLE.with_borrow_mut(|table| match stored {
-            Stored::New(parts) => Ok(table.origins.push_mut(parts.into()).clone()),
-            Stored::Again(place) => table.origins.get(place as usize).cloned().ok_or("unknown origin"),
+    fn resource(&mut self, bytes: &Bytes) -> Bytes {
+        self.resources.get(bytes).cloned().unwrap_or_else(|| {
+            self.recent_bytes += OVERHEAD + bytes.len();
+            let counted = Bytes::from_owner(Resource(bytes.clone(), self.meter.lease(OVERHEAD + bytes.len())));
+            self.resources.insert(counted.clone());
+            counted
         })
     }
 }

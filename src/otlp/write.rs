@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
 use super::origin::Origin;
 use super::shape::Message;
 use super::wire::{delimited_len, put_bytes, put_header};
 
 /// One encoded span, with valid text, and the origin that it leaves under.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Piece {
     pub origin: Origin,
     pub span: Bytes,
@@ -27,19 +26,19 @@ impl Piece {
 
     /// At least as many bytes as it adds to a request in which it follows `previous`.
     pub fn size_after(&self, previous: Option<&Self>) -> usize {
-        /// The tags and lengths of a `ResourceSpans` and a `ScopeSpans`.
-        const ENVELOPES: usize = 12;
-        let own = delimited_len(self.span.len());
-        match previous {
-            Some(previous) if previous.origin == self.origin => own,
-            _ => own + ENVELOPES + self.origin.resource.len() + self.origin.scope.len(),
-        }
+        delimited_len(self.span.len()) + self.origin.size_after(previous.map(|previous| &previous.origin))
     }
+}
+
+/// At least the size of a request that holds just these.
+pub fn encoded_size(pieces: &[Piece]) -> usize {
+    let previous = [None].into_iter().chain(pieces.iter().map(Some));
+    pieces.iter().zip(previous).map(|(piece, previous)| piece.size_after(previous)).sum()
 }
 
 /// Keeps the spans' order, and repeats a resource or scope only where it changes.
 pub fn request(pieces: &[Piece]) -> Vec<u8> {
-    let resources = || pieces.chunk_by(|a, b| a.origin == b.origin || a.origin.resource == b.origin.resource);
+    let resources = || pieces.chunk_by(|a, b| a.origin.has_resource_of(&b.origin));
     let mut out = Vec::with_capacity(resources().map(|run| delimited_len(resource_len(run))).sum());
     for resource in resources() {
         put_header(&mut out, 1, resource_len(resource));

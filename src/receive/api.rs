@@ -5,7 +5,8 @@ use serde_json::{Map, Value, json};
 
 use super::Receiver;
 use super::refusal::Refusal;
-use crate::engine::{Asked, Count, Engine, NotTaken};
+use crate::clock;
+use crate::engine::{Asked, Count, Intake};
 use crate::name::Name;
 use crate::otlp::scan::MAX_RECORD_ID;
 use crate::record::Key;
@@ -13,7 +14,6 @@ use crate::sampling::account::{CostSource, RecordId};
 use crate::sampling::money::Money;
 use crate::sampling::report::{Content, Report};
 use crate::server::{Response, json_reply};
-use crate::time;
 
 const MAX_BODY: usize = 16 * 1024;
 /// Far beyond any real scale, and small enough that weighted squares stay finite.
@@ -59,11 +59,11 @@ impl Fields {
     }
 }
 
-fn cost_report(body: &[u8], engine: &Engine) -> Result<Report, Refusal> {
+fn cost_report(body: &[u8], intake: &Intake) -> Result<Report, Refusal> {
     let fields = Fields::parse(body, &["usd", "record_id", "id"])?;
     let amount = fields.number("usd").and_then(Money::from_usd);
     let amount = amount.ok_or_else(|| Refusal::Invalid("usd must be a number, 0 or more".into()))?;
-    let record = fields.text("record_id")?.map(|id| engine.record_named(&id));
+    let record = fields.text("record_id")?.map(|id| intake.record_named(&id));
     let about = record.map_or([0; 16], |record| record.0);
     let id = fields.text("id")?.map_or_else(rand::random, |id| Report::id_of(&[b"posted cost", &about, id.as_bytes()]));
     Ok(Report { id, record, content: Content::Cost { amount, source: CostSource::Posted } })
@@ -71,13 +71,13 @@ fn cost_report(body: &[u8], engine: &Engine) -> Result<Report, Refusal> {
 
 impl Receiver {
     pub(super) fn cost(&self, body: &[u8]) -> Result<Response, Refusal> {
-        self.report(cost_report(body, &self.engine).inspect_err(|_| _ = self.engine.count(Count::CostInvalid, 1))?)
+        self.report(cost_report(body, &self.intake).inspect_err(|_| self.intake.count(Count::CostInvalid))?)
     }
 
     pub(super) fn score(&self, body: &[u8]) -> Result<Response, Refusal> {
         let fields = Fields::parse(body, &["record_id", "metric", "score"])?;
         let (record, metric) =
-            (self.engine.record_named(&fields.required_text("record_id")?), fields.required_text("metric")?);
+            (self.intake.record_named(&fields.required_text("record_id")?), fields.required_text("metric")?);
         let value = fields.number("score").filter(|score| score.abs() <= MAX_SCORE);
         let value = value.ok_or_else(|| Refusal::Invalid("score must be a number".into()))?;
         let id = Report::id_of(&[b"posted score", &record.0, metric.as_bytes()]);
@@ -85,11 +85,7 @@ impl Receiver {
     }
 
     fn report(&self, report: Report) -> Result<Response, Refusal> {
-        // Changes that cannot be stored pile up in memory.
-        if self.engine.commits.fault().is_some() {
-            return Err(NotTaken::Storage.into());
-        }
-        self.engine.report(report, time::now());
+        self.intake.report(report, clock::now())?;
         Ok(json_reply(StatusCode::OK, &json!({})))
     }
 
@@ -98,7 +94,7 @@ impl Receiver {
         let (id, app) = (fields.required_text("record_id")?, fields.text("app_name")?);
         let key = Key { id: RecordId::of(&id), tenant: Key::tenant_of(&self.forwarded(headers)) };
         let verdict = loop {
-            match self.engine.ask(key, &id, app.as_deref(), time::now())? {
+            match self.intake.ask(key, &id, app.as_deref(), clock::now())? {
                 Asked::Answered(verdict) => break verdict,
                 Asked::Waiting(settled) => drop(settled.await),
             }

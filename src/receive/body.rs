@@ -11,7 +11,7 @@ use hyper::body::Incoming;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::refusal::Refusal;
-use crate::engine::{Engine, NotTaken};
+use crate::engine::{Intake, NotTaken};
 use crate::memory::Lease;
 use crate::server::SLOW;
 
@@ -48,15 +48,15 @@ impl Compression {
 
 /// Counts all the memory of one request until it is dropped.
 pub struct Reader<'a> {
-    engine: &'a Engine,
+    intake: &'a Intake,
     limit: Limit,
     lease: Lease,
     began: Instant,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(engine: &'a Engine, limit: Limit) -> Self {
-        Self { engine, limit, lease: engine.in_flight.lease(0), began: Instant::now() }
+    pub fn new(intake: &'a Intake, limit: Limit) -> Self {
+        Self { intake, limit, lease: intake.lease(0), began: Instant::now() }
     }
 
     pub fn check_size(&self, bytes: usize) -> Result<(), Refusal> {
@@ -69,8 +69,8 @@ impl<'a> Reader<'a> {
         self.lease.grow(bytes);
         match self.lease.bytes() {
             ..=ALWAYS_READ => Ok(()),
-            total if total > self.engine.shares.usable / 4 * 3 => Err(NotTaken::TooLarge.into()),
-            _ if self.engine.has_room_to_read() => Ok(()),
+            total if total > self.intake.shares().usable / 4 * 3 => Err(NotTaken::TooLarge.into()),
+            _ if self.intake.memory_used() <= self.intake.shares().usable => Ok(()),
             _ => Err(NotTaken::Full.into()),
         }
     }
@@ -92,11 +92,11 @@ impl<'a> Reader<'a> {
     pub async fn rest(&mut self, body: &mut Incoming, start: &[u8], expected: usize) -> Result<Vec<u8>, Refusal> {
         self.check_size(expected)?;
         // Reading what cannot fit would only crowd out the requests that could.
-        let usable = self.engine.shares.usable;
-        if expected > ALWAYS_READ && expected <= usable / 2 && self.engine.memory_used() + expected > usable {
+        let usable = self.intake.shares().usable;
+        if expected > ALWAYS_READ && expected <= usable / 2 && self.intake.memory_used() + expected > usable {
             return Err(NotTaken::Full.into());
         }
-        let mut bytes = Vec::with_capacity(expected.min(self.engine.shares.largest_request));
+        let mut bytes = Vec::with_capacity(expected.min(self.intake.shares().largest_request));
         bytes.extend_from_slice(start);
         while let Some(chunk) = self.chunk(body).await? {
             self.check_size(bytes.len() + chunk.len())?;
@@ -119,7 +119,7 @@ impl<'a> Reader<'a> {
     }
 
     fn read_all(&mut self, mut source: impl Read, expected: usize) -> Result<Vec<u8>, Refusal> {
-        let mut bytes = Vec::with_capacity(expected.min(self.limit.bytes).min(self.engine.shares.largest_request));
+        let mut bytes = Vec::with_capacity(expected.min(self.limit.bytes).min(self.intake.shares().largest_request));
         loop {
             let read = source.by_ref().take(INFLATE_STEP).read_to_end(&mut bytes).map_err(Refusal::Inflate)?;
             self.check_size(bytes.len())?;

@@ -60,10 +60,10 @@ impl Receiver {
             _ => return Err(Refusal::NoSuchRoute("only OTLP's Export of traces, metrics and logs is served")),
         };
         let reply = {
-            let mut reader = Reader::new(&self.engine, Limit { bytes: max_size, key: "max_recv_msg_size_mib" });
+            let mut reader = Reader::new(&self.intake, Limit { bytes: max_size, key: "max_recv_msg_size_mib" });
             self.take(signal, &read_message(&mut reader, body, &head.headers).await?, &head.headers)?
         };
-        self.engine.commits.barrier().await?;
+        self.commits.barrier().await?;
         Ok(reply.encode_to_vec())
     }
 }

@@ -91,7 +91,7 @@ impl Receiver {
             return Err(Refusal::NotPost);
         }
         let response = {
-            let mut reader = Reader::new(&self.engine, Limit { bytes: max_size, key: "max_request_body_size" });
+            let mut reader = Reader::new(&self.intake, Limit { bytes: max_size, key: "max_request_body_size" });
             let compression = Compression::named(headers.get(CONTENT_ENCODING))?;
             let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
             let bytes = reader.rest(body, &[], declared).await?;
@@ -105,7 +105,7 @@ impl Receiver {
                 Route::Decide => self.decide(&bytes, headers).await?,
             }
         };
-        self.engine.commits.barrier().await?;
+        self.commits.barrier().await?;
         Ok(response)
     }
 
@@ -131,7 +131,7 @@ impl Receiver {
 
     /// A `google.rpc.Status`, in the form that the request had.
     pub(super) fn refuse(&self, refusal: &Refusal, headers: &HeaderMap) -> Response {
-        refusal.note(&self.engine);
+        refusal.note(&self.intake);
         if grpc::is_grpc(headers) {
             return grpc::refuse(refusal);
         }

@@ -12,23 +12,26 @@ use ::http::{HeaderMap, HeaderName};
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse};
 
 use self::refusal::Refusal;
+use crate::clock;
 use crate::config::{Receivers, Signal};
-use crate::engine::Engine;
+use crate::engine::Intake;
 use crate::logging::warn_seldom;
 use crate::otlp::origin::Forwarded;
 use crate::otlp::scan::{self, ScanError};
 use crate::server::Tokens;
-use crate::time;
+use crate::store::Commits;
 
 pub struct Receiver {
-    engine: Arc<Engine>,
+    intake: Intake,
+    commits: Commits,
     pub tokens: Tokens,
     forward_headers: Vec<HeaderName>,
 }
 
 impl Receiver {
-    pub fn new(engine: Arc<Engine>, settings: &Receivers) -> Self {
-        let receiver = Self { engine, tokens: Tokens::default(), forward_headers: settings.forward_headers.clone() };
+    pub fn new(intake: Intake, commits: Commits, settings: &Receivers) -> Self {
+        let receiver =
+            Self { intake, commits, tokens: Tokens::default(), forward_headers: settings.forward_headers.clone() };
         receiver.tokens.set(&settings.bearer_tokens);
         receiver
     }
@@ -51,12 +54,17 @@ impl Receiver {
             if let Some(other) = scan::apparent_signal(request).filter(|apparent| *apparent != signal) {
                 return Err(Refusal::WrongSignal(other));
             }
-            self.engine.pass_through(signal, request, &headers, time::now())?;
+            if self.intake.pass_through(signal, request, &headers, clock::now())?.is_first_dropped {
+                let signal = signal.as_str();
+                tracing::info!("{signal} are acknowledged and dropped: no exporter has `{signal}` in its `signals`");
+            }
             return Ok(ExportTraceServiceResponse::default());
         }
-        let policy = self.engine.policy();
+        let policy = self.intake.policy();
         let scanned = scan::scan(request, &headers, &policy.keys)?;
-        self.engine.ingest(&scanned, &policy, time::now())?;
+        if let Some(fault) = self.intake.ingest(&scanned, &policy, clock::now())?.bad_report {
+            warn_seldom!("a cost on an evaluation span is not counted: {fault}");
+        }
         let partial_success = scanned.first_rejection.map(|cause| {
             let error_message = match scanned.rejected {
                 1 => format!("1 span was rejected: {cause}"),

@@ -7,11 +7,11 @@ use tonic::Code;
 use tonic_types::{ErrorDetails, StatusExt};
 
 use crate::config::Signal;
-use crate::engine::{Count, Engine, NotTaken};
+use crate::engine::{Count, Intake, NotTaken};
 use crate::logging::warn_seldom;
 use crate::otlp::json::JsonError;
 use crate::otlp::scan::ScanError;
-use crate::store::commits::NotStored;
+use crate::store::NotStored;
 
 pub const RETRY_AFTER: Duration = Duration::from_secs(1);
 
@@ -79,7 +79,9 @@ impl Refusal {
             Self::NotPost => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented),
             Self::ContentType | Self::Compression => (StatusCode::UNSUPPORTED_MEDIA_TYPE, Code::Unimplemented),
             Self::Slow => (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded),
-            Self::NotTaken(NotTaken::Full | NotTaken::Storage) => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
+            Self::NotTaken(NotTaken::Full | NotTaken::DiskFull | NotTaken::Storage) => {
+                (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable)
+            }
             Self::TooLarge { .. }
             | Self::NotTaken(NotTaken::TooLarge)
             | Self::Protobuf(ScanError::TooManySpans)
@@ -104,8 +106,8 @@ impl Refusal {
     }
 
     /// Senders seldom show what they are told, so the log has it too.
-    pub fn note(&self, engine: &Engine) {
-        engine.count(Count::RequestsRefused, 1);
+    pub fn note(&self, intake: &Intake) {
+        intake.count(Count::RequestsRefused);
         // Each call has a timer of its own, so a stream of bad requests cannot hide that the service is full.
         match self {
             Self::NotTaken(_) => warn_seldom!("a request was refused: {self}"),

@@ -1,17 +1,19 @@
 //! Evaluation spans: an evaluator's own. They bring costs and scores, and never form or join a record.
 
-use super::fate::{Fate, Memo, Outcome};
+use super::errand::Errand;
 use super::intake::Arrival;
 use super::key::Key;
-use super::note::Notice;
+use super::memo::Memo;
 use super::open::name_of;
 use super::output::Output;
 use super::policy::Policy;
 use super::shard::Shard;
-use super::spans::{Held, IdSet};
+use super::spans::{IdSet, Mark};
 use crate::name::Name;
 use crate::otlp::attributes::{AnyValue, SpanType, Stated};
 use crate::otlp::scan::{NO_PARENT, Span, SpanId};
+use crate::route::fate::{Fate, Outcome};
+use crate::route::held::Held;
 use crate::sampling::account::{CostSource, RecordId};
 use crate::sampling::money::Money;
 use crate::sampling::report::{Content, Report};
@@ -55,14 +57,13 @@ impl Shard {
         let starts = if whole { starts } else { taken.iter().map(|span| span.id).collect() };
         for &start in starts.difference(&known) {
             let memo = self.new_memo(key, 0.0, start, Fate { app: None, outcome: Outcome::Evaluation }, arrival.now);
-            self.announce(memo, policy, out);
+            self.announce(memo, out);
         }
         read_reports(&taken, out);
         if policy.routes.keeps_everything {
             for run in taken.chunk_by(|a, b| a.attributes.app == b.attributes.app) {
                 let app = name_of(run[0].attributes.app.value, &mut self.names);
-                let held = run.iter().map(|span| Held::copy(span, arrival.origins)).collect();
-                policy.routes.unjudged(app, held, &mut out.items);
+                policy.routes.unjudged(app, &Held::copy(run, arrival.origins, true), &mut out.items);
             }
         }
     }
@@ -70,7 +71,7 @@ impl Shard {
     /// Another replica has seen an evaluation span of this trace.
     pub(super) fn take_evaluation_memo(&mut self, memo: Memo, policy: &Policy, out: &mut Output) {
         self.sweep(memo.key, IdSet::from_iter([memo.root]), Vec::new(), policy, out);
-        self.remember(memo, &mut out.log);
+        self.remember(memo);
     }
 
     /// Takes everything beneath `starts` out of the trace's open record, and returns those ids.
@@ -79,7 +80,7 @@ impl Shard {
         &mut self,
         key: Key,
         starts: IdSet,
-        mut edges: Vec<(SpanId, SpanId)>,
+        edges: Vec<(SpanId, SpanId)>,
         policy: &Policy,
         out: &mut Output,
     ) -> IdSet {
@@ -89,30 +90,34 @@ impl Shard {
                 self.release_as_evaluation(place, policy, out);
             }
             for id in self.contexts.find(key).map(|place| self.end_context(place, policy, out)).unwrap_or_default() {
-                out.notices.push(Notice::Dissolve { record: Key { id, ..key } });
+                out.errands.push(Errand::Dissolve { record: Key { id, ..key } });
             }
             return starts;
         }
-        let marks = place.map_or(&[][..], |place| self.open[place].spans.marks());
-        edges.extend(marks.iter().map(|mark| (mark.parent, mark.id)));
-        let beneath = descendants(starts, edges);
-        let affected = marks.iter().filter(|mark| beneath.contains(&mark.id)).count();
-        match place {
-            Some(place) if affected > 0 && affected == marks.len() => self.release_as_evaluation(place, policy, out),
-            Some(place) if affected > 0 => self.edit_open(place, policy, out, |open, saved, _, out| {
-                let held = open.spans.remove(&beneath);
-                policy.routes.unjudged(open.head.app().cloned(), held, &mut out.items);
-                open.unlearn(&beneath);
-                *saved = Default::default();
+        let mut beneath = descendants(starts, edges.clone());
+        let Some(place) = place else { return beneath };
+        // An evaluator's spans came lately, so only the last marks are looked at, however long the trace has run.
+        let (spans, mut from) = (&self.open[place].spans, self.open[place].spans.marks().len());
+        while let Some(earlier) = spans.first_mention(&beneath).filter(|first| *first < from) {
+            from = earlier.min((2 * from).saturating_sub(spans.marks().len()));
+            let marked = spans.marks()[from..].iter().map(|mark| (mark.parent, mark.id));
+            beneath = descendants(beneath, edges.iter().copied().chain(marked).collect());
+        }
+        let is_beneath = |mark: &Mark| beneath.contains(&mark.id);
+        match spans.marks()[from..].iter().filter(|mark| is_beneath(mark)).count() {
+            0 => {}
+            all if all == spans.marks().len() => self.release_as_evaluation(place, policy, out),
+            _ => self.edit_open(place, policy, out, |open, _, out| {
+                let app = open.head.app().cloned();
+                policy.routes.unjudged(app, &open.unlearn(&beneath), &mut out.items);
             }),
-            _ => {}
         }
         beneath
     }
 
     fn release_as_evaluation(&mut self, place: super::table::Place, policy: &Policy, out: &mut Output) {
         let app = self.open[place].head.app().cloned();
-        policy.routes.unjudged(app, self.dissolve(place, out).into_held(), &mut out.items);
+        policy.routes.unjudged(app, self.dissolve(place, out).held(), &mut out.items);
     }
 
     /// A stated record lies in a trace whose root is an evaluator's.

@@ -1,25 +1,29 @@
 //! Where each arriving span belongs: in a record, after a decision, around other records, or with an evaluator.
 
-use super::fate::{ClosedBy, Memo, Outcome};
+use super::drawn::Drawn;
+use super::errand::Errand;
+use super::fleet::Note;
 use super::key::Key;
-use super::note::{Note, Notice, Part};
-use super::open::{Basis, Head, Open, Stated, is_root};
+use super::memo::Memo;
+use super::open::{Basis, Head, Identity, Open, is_root};
 use super::output::Output;
 use super::policy::Policy;
 use super::shard::Shard;
-use super::spans::{Held, IdSet, Mark, Saved};
+use super::spans::{IdSet, Mark};
 use super::table::Place;
-use crate::export::route::Release;
 use crate::otlp::origin::Origin;
 use crate::otlp::scan::Span;
+use crate::route::Release;
+use crate::route::fate::{ClosedBy, Outcome};
+use crate::route::held::Held;
 use crate::sampling::account::RecordId;
-use crate::time::Millis;
+use crate::time::Steady;
 
 /// What the spans of one request have in common.
 pub struct Arrival<'a> {
     pub policy: &'a Policy,
     pub origins: &'a [Origin],
-    pub now: Millis,
+    pub now: Steady,
     /// Orders records that close at the same moment.
     pub serial: u32,
 }
@@ -79,27 +83,35 @@ impl Shard {
         out: &mut Output,
     ) {
         let policy = arrival.policy;
-        let place = match (self.open.find(key), memo) {
-            (Some(place), _) => place,
+        let (place, drawn) = match (self.open.find(key), memo) {
+            (Some(place), _) => {
+                (place, (self.open[place].head.basis < Basis::Record).then(|| Drawn::from(key, spans, policy)))
+            }
             (None, Some(memo)) if !reopens(&memo, spans) => return self.follow(memo, stated, spans, arrival, out),
-            (None, memo) => self.open_after(key, memo, policy, arrival.now, arrival.serial),
+            (None, memo) => {
+                let drawn = Drawn::from(key, spans, policy);
+                let mut head = Head::new(key, drawn.draw, drawn.basis, policy, arrival.now);
+                head.draw_with(drawn);
+                (self.open_after(head, memo, arrival.serial), None)
+            }
         };
-        self.edit_open(place, policy, out, |open, saved, names, out| {
+        self.edit_open(place, policy, out, |open, names, out| {
             let head = &mut open.head;
             if stated && head.stated.as_ref().is_none_or(|known| known.id.is_empty()) {
                 let id = spans[0].record_id().and_then(|id| id.id()).unwrap_or_default();
-                head.stated.get_or_insert_with(Box::<Stated>::default).id = id.into();
+                head.stated.get_or_insert_with(Box::<Identity>::default).id = id.into();
             }
-            head.make_draw(spans, policy);
-            drop_hopeless_payload(open, saved, policy);
-
+            if let Some(better) = drawn.filter(|drawn| drawn.basis > head.basis) {
+                head.draw_with(better);
+                open.drop_hopeless_payload(policy);
+            }
             let routes = &policy.routes;
             let may_leave = open.head.may_be_chosen()
-                || open.head.may_be_context(policy) && spans.iter().all(|span| !span.attributes.llm);
+                || policy.company.may_be_context(&open.head) && spans.iter().all(|span| !span.attributes.llm);
             let holds_every_span = routes.holds_all || routes.holds_chosen && may_leave;
-            let (first_new, mut passing) = (open.spans.marks().len(), Vec::new());
+            let (first_new, mut fresh) = (open.spans.marks().len(), Vec::new());
             open.spans.reserve(spans.len());
-            for span in spans {
+            for &span in spans {
                 if open.spans.has(span.id) {
                     continue;
                 }
@@ -107,27 +119,16 @@ impl Shard {
                 open.learn(span, arrival.origins, policy, names);
                 open.spans.mark(Mark::of(span));
                 if holds_every_span || routes.has_eager {
-                    let mut held = Held::copy(span, arrival.origins);
-                    held.passed = routes.has_eager && !(span.remote_parent || is_root(span, stated));
-                    if held.passed {
-                        passing.push(held.clone());
-                    }
-                    if holds_every_span || !held.passed {
-                        open.spans.hold(held);
-                    }
+                    fresh.push(span);
                 }
             }
-            routes.pass(passing, &mut out.items);
-            if policy.in_fleet() {
-                let marks = if policy.keys.counts_tokens { &open.spans.marks()[first_new..] } else { &[] };
-                out.notes.push(Note::Part(Box::new(Part::of(&open.head, marks))));
-            }
+            keep_payload(open, fresh, holds_every_span, arrival, out);
+            out.notes.add(|| Note::part(open, first_new, policy));
         });
     }
 
     /// Opens a record, bound by the answer that a caller may already have been given for it.
-    fn open_after(&mut self, key: Key, memo: Option<Memo>, policy: &Policy, now: Millis, serial: u32) -> Place {
-        let mut head = Head::new(key, policy, now);
+    pub(super) fn open_after(&mut self, mut head: Head, memo: Option<Memo>, serial: u32) -> Place {
         if let Some(memo) = memo.filter(|memo| memo.fate.awaits_spans()) {
             head.answer_with(&memo);
         }
@@ -139,7 +140,7 @@ impl Shard {
         let policy = arrival.policy;
         if stated {
             for trace in spans.chunk_by(|a, b| a.trace == b.trace) {
-                out.notices.push(Notice::settled(trace[0].trace, memo.key, Some(&memo.fate)));
+                out.errands.push(Errand::settled(trace[0].trace, memo.key, Some(&memo.fate)));
             }
         }
         // A root sent again would be judged, and paid for, again.
@@ -148,37 +149,13 @@ impl Shard {
         let root = root.filter(|_| memo.fate.closed_by() != Some(ClosedBy::Root));
         if policy.routes.wants(&memo.fate) {
             let mut seen = IdSet::default();
-            let spans =
-                fresh.filter(|span| seen.insert(span.id)).map(|span| Held::copy(span, arrival.origins)).collect();
+            let spans = Vec::from_iter(fresh.filter(|span| seen.insert(span.id)).copied());
+            let spans = &Held::copy(&spans, arrival.origins, true);
             policy.routes.release(Release { fate: &memo.fate, spans, root, decision: None }, &mut out.items);
         }
         if let Some(root) = root {
-            self.announce(Memo { root, ..memo }, policy, out);
+            self.announce(Memo { root, ..memo }, out);
         }
-    }
-
-    /// Takes in what another replica knows of an open record.
-    pub fn take_part(&mut self, part: Part, policy: &Policy, now: Millis, out: &mut Output) {
-        let (key, memo) = (part.key, self.remembered.record(part.key).cloned());
-        let settled = memo.as_ref().map(|memo| &*memo.fate).filter(|fate| !fate.awaits_spans());
-        for &trace in &part.traces {
-            // Even after the decision, the trace may have been taken here for a record of its own.
-            out.notices.push(Notice::Joined { trace: Key { id: RecordId(trace), ..key }, record: key.id });
-            out.notices.extend(settled.map(|fate| Notice::settled(trace, key, Some(fate))));
-        }
-        let of_other_spans = |memo: &Memo| memo.key == key && memo.is_of_whole_trace();
-        let is_no_record = part.traces.is_empty()
-            && (self.contexts.find(key).is_some() || self.remembered.find(key.id).any(of_other_spans));
-        let place = match self.open.find(key) {
-            Some(place) => place,
-            None if is_no_record || settled.is_some() => return,
-            None => self.open_after(key, memo, policy, now, 0),
-        };
-        self.edit_open(place, policy, out, |open, saved, _, _| {
-            open.head.touched = now;
-            part.merge_into(open);
-            drop_hopeless_payload(open, saved, policy);
-        });
     }
 }
 
@@ -188,24 +165,21 @@ fn reopens(memo: &Memo, spans: &[&Span<'_>]) -> bool {
         || memo.fate.outcome == Outcome::Outside { awaits_llm: true } && spans.iter().any(|span| span.attributes.llm)
 }
 
-fn drop_hopeless_payload(open: &mut Open, saved: &mut Saved, policy: &Policy) {
-    let may_leave = open.head.may_be_chosen() || open.head.may_be_context(policy);
-    if open.spans.held().is_empty() || policy.routes.holds_all || may_leave {
-        return;
+/// Copies new spans. Exporters that need not wait get them now, but for those that may yet be stamped.
+fn keep_payload(
+    open: &mut Open,
+    mut spans: Vec<&Span<'_>>,
+    holds_every: bool,
+    arrival: &Arrival<'_>,
+    out: &mut Output,
+) {
+    let (routes, head) = (&arrival.policy.routes, &open.head);
+    let leaves_soon = routes.keeps_everything || head.error || head.draw < arrival.policy.usual_rate;
+    if routes.has_eager {
+        let passes = |span: &mut &Span<'_>| !(span.remote_parent || is_root(span, head.stated.is_some()));
+        let passing = Held::copy(&Vec::from_iter(spans.extract_if(.., passes)), arrival.origins, true);
+        routes.pass(passing.iter(), &mut out.items);
+        passing.into_iter().filter(|_| holds_every).for_each(|held| open.spans.hold(Held { passed: true, ..held }));
     }
-    if !open.spans.take_held_if(|held| held.passed || !policy.routes.has_eager).is_empty() {
-        saved.held = 0;
-    }
-}
-
-impl Head {
-    /// In a fleet, a trace with no LLM span may surround a record that another replica has yet to tell of.
-    fn may_be_context(&self, policy: &Policy) -> bool {
-        policy.in_fleet() && self.stated.is_none() && !self.llm
-    }
-
-    pub(super) fn answer_with(&mut self, memo: &Memo) {
-        (self.draw, self.basis) = (memo.draw, Basis::Answered);
-        self.ceiling = if memo.fate.is_chosen() { 1.0 } else { 0.0 };
-    }
+    Held::copy(&spans, arrival.origins, leaves_soon).into_iter().for_each(|held| open.spans.hold(held));
 }

@@ -4,24 +4,27 @@
 
 mod closing;
 pub mod context;
+mod drawn;
+mod errand;
 mod evaluation;
-pub mod fate;
+pub mod fleet;
 mod intake;
 mod key;
-pub mod note;
+pub mod memo;
 pub mod open;
 mod output;
 mod policy;
 mod remembered;
+pub mod restate;
 mod shard;
 pub mod spans;
 mod table;
 pub mod tops;
 
-pub use closing::{Claim, Closed, Settlement};
-pub use evaluation::read_reports;
+pub use closing::{Closable, Closed};
+pub use evaluation::{BadReport, read_reports};
 pub use intake::Arrival;
 pub use key::Key;
-pub use output::{Decision, Filed, Output};
+pub use output::{Filed, Output, Ruling};
 pub use policy::Policy;
 pub use shard::{Finding, Shard};

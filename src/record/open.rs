@@ -2,31 +2,29 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::fate::ClosedBy;
+use super::drawn::Drawn;
 use super::key::Key;
-use super::policy::Policy;
-use super::spans::{IdSet, Spans};
+use super::memo::Memo;
+use super::policy::{Generation, Policy};
+use super::spans::{IdSet, Mark, Spans};
 use super::table::Keyed;
-use super::tops::{Rank, Standing, Top, Tops};
+use super::tops::{Rank, Top, TopKind, Tops};
+use crate::memory::Bulk;
 use crate::name::{Name, Names};
 use crate::otlp::attributes::{AnyValue, SpanType};
 use crate::otlp::origin::Origin;
 use crate::otlp::scan::{NO_PARENT, Span, TraceId};
-use crate::sampling::draw::{CONVERSATION_SALT, draw};
+use crate::route::fate::ClosedBy;
+use crate::route::held::Held;
 use crate::sampling::report::Report;
 use crate::sampling::rules::Facts;
-use crate::time::{self, Millis, SECOND};
+use crate::time::{self, Steady};
 
 /// The struct, its slot, and its share of the index and of the deadlines.
 const RECORD_BYTES: usize = 300;
 const MAX_TRACES: usize = 255;
-/// In a fleet, time for the facts of other replicas to arrive: two rounds of the ledger, twice over.
-const FACTS_IN_TRANSIT: Millis = 400;
-/// How much longer a replica waits when another holds a better root, and should decide.
-pub const DEFERENCE: Millis = 5 * SECOND;
 
 pub struct Open {
     pub head: Head,
@@ -34,13 +32,13 @@ pub struct Open {
 }
 
 /// All but the spans. It is small, and a journal stores it whole at each change.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Head {
     pub key: Key,
     /// Bytes of all spans received, held or not.
     pub size: u32,
-    pub opened: Millis,
-    pub touched: Millis,
+    pub opened: Steady,
+    pub touched: Steady,
     pub draw: f64,
     pub basis: Basis,
     /// Payload is held only while the draw is below this, so no higher rate may ever be applied.
@@ -49,22 +47,20 @@ pub struct Head {
     pub llm: bool,
     /// The longest span's nanoseconds.
     pub longest: u64,
-    /// From the earliest LLM span that names one, which started at `app_since`.
-    pub app: Option<Name>,
-    pub app_since: u64,
+    /// From the earliest LLM span that names one, with when that span started.
+    pub llm_app: Option<(Name, u64)>,
     /// The root alone once it has come; until then, candidates to stand in for it.
     pub tops: Tops,
-    pub stated: Option<Box<Stated>>,
+    pub stated: Option<Box<Identity>>,
     pub rare: Option<Box<Rare>>,
-    #[serde(skip)]
-    pub generation: u16,
+    /// `None` if it began before a restart.
+    pub generation: Option<Generation>,
     /// Closed, and waiting for the ledger's answer.
-    #[serde(skip)]
     pub claimed: bool,
 }
 
 /// What the draw was made from, in rising order of authority.
-#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub enum Basis {
     /// The id alone, while a salt may still come.
     Unsalted,
@@ -77,8 +73,8 @@ pub enum Basis {
 }
 
 /// For a record whose spans state its id.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Stated {
+#[derive(Clone, Default)]
+pub struct Identity {
     /// Empty while only other replicas have its spans.
     pub id: Box<str>,
     pub traces: SmallVec<[TraceId; 1]>,
@@ -86,7 +82,7 @@ pub struct Stated {
     pub app_id: Option<Name>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Rare {
     pub passed_tests: Vec<u32>,
     /// Reports that came before the decision, each with whether this replica received it.
@@ -101,7 +97,7 @@ impl Keyed for Open {
     }
 }
 
-impl Stated {
+impl Identity {
     /// The trace's place in the list, which it joins if there is room.
     pub fn join(&mut self, trace: TraceId) -> u8 {
         if !self.traces.contains(&trace) && self.traces.len() < MAX_TRACES {
@@ -120,25 +116,23 @@ pub fn name_of(value: AnyValue<'_>, names: &mut Names) -> Option<Name> {
 }
 
 impl Head {
-    /// The draw is still to be made.
-    pub fn new(key: Key, policy: &Policy, now: Millis) -> Self {
+    pub fn new(key: Key, draw: f64, basis: Basis, policy: &Policy, now: Steady) -> Self {
         Self {
             key,
             size: 0,
             opened: now,
             touched: now,
-            draw: f64::NAN,
-            basis: Basis::Unsalted,
+            draw,
+            basis,
             ceiling: policy.ceiling,
             error: false,
             llm: false,
             longest: 0,
-            app: None,
-            app_since: u64::MAX,
+            llm_app: None,
             tops: Tops::default(),
             stated: None,
             rare: None,
-            generation: policy.generation,
+            generation: Some(policy.generation),
             claimed: false,
         }
     }
@@ -151,35 +145,13 @@ impl Head {
         self.basis < Basis::Record || self.draw < self.ceiling
     }
 
-    /// Fixes the draw as far as these spans allow, before any of them is held.
-    pub fn make_draw(&mut self, spans: &[&Span<'_>], policy: &Policy) {
-        let by_conversation = policy.sampling.by_conversation;
-        let conversation = || spans.iter().map(|span| span.attributes.conversation).min_by_key(|found| found.rank);
-        if self.basis >= Basis::Record {
-            return;
-        }
-        if by_conversation && let Some(id) = conversation().and_then(|found| found.value.id()) {
-            (self.draw, self.basis) = (draw(CONVERSATION_SALT.as_bytes(), id.as_bytes()), Basis::Conversation);
-            return;
-        }
-        if self.basis == Basis::RecordForNow {
-            return;
-        }
-        let salted = if by_conversation { Basis::RecordForNow } else { Basis::Record };
-        let Some(stated) = &self.stated else {
-            let mut id = [0; 32];
-            hex::encode_to_slice(self.key.id.0, &mut id).expect("16 bytes make 32 digits");
-            (self.draw, self.basis) = (draw(b"", &id), salted);
-            return;
-        };
-        if let Some(salt) = spans.iter().find_map(|span| span.attributes.stated.as_ref()?.app_name.id()) {
-            (self.draw, self.basis) = (draw(salt.as_bytes(), stated.id.as_bytes()), salted);
-            if policy.stated_name_is_app && !by_conversation {
-                self.ceiling = self.ceiling.min(policy.sampling.app_ceiling(&salt));
-            }
-        } else if self.draw.is_nan() {
-            self.draw = draw(b"", stated.id.as_bytes());
-        }
+    pub(super) fn draw_with(&mut self, drawn: Drawn) {
+        (self.draw, self.basis, self.ceiling) = (drawn.draw, drawn.basis, self.ceiling.min(drawn.ceiling));
+    }
+
+    pub(super) fn answer_with(&mut self, memo: &Memo) {
+        (self.draw, self.basis) = (memo.draw, Basis::Answered);
+        self.ceiling = if memo.fate.is_chosen() { 1.0 } else { 0.0 };
     }
 
     pub fn pass_tests(&mut self, ids: impl Iterator<Item = u32>) {
@@ -191,7 +163,7 @@ impl Head {
     }
 
     pub fn has_root(&self) -> bool {
-        self.tops.first().is_some_and(|top| top.standing == Standing::Root)
+        self.tops.first().is_some_and(|top| top.kind == TopKind::Root)
     }
 
     /// The root, or the span that stands in for it.
@@ -200,40 +172,30 @@ impl Head {
     }
 
     pub fn rank(&self) -> Option<Rank> {
-        self.tops.iter().map(|top| (top.standing, top.duration, top.id)).max()
+        self.tops.iter().map(|top| (top.kind, top.duration, top.id)).max()
     }
 
     pub fn app(&self) -> Option<&Name> {
-        self.app.as_ref().or(self.top()?.app.as_ref())
+        self.llm_app.as_ref().map(|(app, _)| app).or(self.top()?.app.as_ref())
     }
 
-    /// Whether another replica should decide.
-    pub fn defers(&self) -> bool {
-        self.rare.as_ref().is_some_and(|rare| rare.rival > self.rank())
+    pub(super) fn is_earliest_to_name_app(&self, start: u64) -> bool {
+        self.llm_app.as_ref().is_none_or(|(_, earliest)| start < *earliest)
     }
 
-    pub fn closes(&self, policy: &Policy) -> (Millis, ClosedBy) {
+    pub fn closes(&self, policy: &Policy) -> (Steady, ClosedBy) {
         let records = &policy.records;
         if self.size as usize >= records.max_size.min(u32::MAX as usize) {
             return (self.touched, ClosedBy::MaxSize);
         }
-        let under_remote_parent = |top: &Top| top.standing == Standing::RemoteParent && !top.has_siblings;
-        let (wait, closed_by) = match &self.tops[..] {
-            _ if self.defers() => (records.idle, ClosedBy::Idle),
-            _ if self.has_root() => (records.settle, ClosedBy::Root),
-            [only] if under_remote_parent(only) => (records.remote_settle, ClosedBy::RemoteRoot),
-            // Here the other tops' parents are likely at other replicas.
-            tops if policy.in_fleet() && tops.iter().any(under_remote_parent) => {
-                (records.remote_settle, ClosedBy::RemoteRoot)
-            }
-            _ => (records.idle, ClosedBy::Idle),
+        let (wait, closed_by) = match () {
+            () if self.defers() => (records.idle, ClosedBy::Idle),
+            () if self.has_root() => (records.settle, ClosedBy::Root),
+            () if policy.company.has_remote_root(&self.tops) => (records.remote_settle, ClosedBy::RemoteRoot),
+            () => (records.idle, ClosedBy::Idle),
         };
         let (wait, closed_by) = if wait > records.idle { (records.idle, ClosedBy::Idle) } else { (wait, closed_by) };
-        let grace = match policy.patience {
-            Some(patience) if self.defers() => patience + DEFERENCE,
-            Some(_) => FACTS_IN_TRANSIT,
-            None => 0,
-        };
+        let grace = policy.company.grace(self);
         let (quiet, aged) = (self.touched + time::millis(wait), self.opened + time::millis(records.max_age));
         if aged < quiet { (aged + grace, ClosedBy::MaxAge) } else { (quiet + grace, closed_by) }
     }
@@ -244,16 +206,16 @@ impl Open {
         Self { head, spans: Spans::default() }
     }
 
-    pub fn bytes(&self) -> usize {
+    pub fn bulk(&self) -> Bulk {
         let head = &self.head;
-        let stated = |stated: &Stated| 2 * size_of::<Stated>() + stated.id.len() + stated.traces.len() * 16;
+        let stated = |stated: &Identity| 2 * size_of::<Identity>() + stated.id.len() + stated.traces.len() * 16;
         let rare = |rare: &Rare| 2 * size_of::<Rare>() + rare.reports.capacity() * 2 * size_of::<Report>();
-        RECORD_BYTES
-            + self.spans.bytes()
+        let own = RECORD_BYTES
             + head.tops.heap_bytes()
             + head.app().map_or(0, |app| app.len())
             + head.stated.as_deref().map_or(0, stated)
-            + head.rare.as_deref().map_or(0, rare)
+            + head.rare.as_deref().map_or(0, rare);
+        Bulk::index(own) + self.spans.bulk()
     }
 
     /// Gathers the facts of a span that is not yet marked.
@@ -267,8 +229,8 @@ impl Open {
         if attributes.tests != 0 {
             head.pass_tests(policy.keys.passed(attributes.tests));
         }
-        if attributes.llm && span.start < head.app_since && attributes.app.value.is_set() {
-            (head.app, head.app_since) = (name_of(attributes.app.value, names), span.start);
+        if attributes.llm && attributes.app.value.is_set() && head.is_earliest_to_name_app(span.start) {
+            head.llm_app = name_of(attributes.app.value, names).map(|app| (app, span.start));
         }
         let trace = head.stated.as_mut().map_or(0, |stated| stated.join(span.trace));
         if !head.has_root() {
@@ -297,10 +259,10 @@ impl Open {
             duration: span.duration(),
             origin: origins[span.origin as usize].clone(),
             app: name_of(span.attributes.app.value, names),
-            standing: match span.remote_parent {
-                _ if root => Standing::Root,
-                true => Standing::RemoteParent,
-                false => Standing::Orphan,
+            kind: match span.remote_parent {
+                _ if root => TopKind::Root,
+                true => TopKind::RemoteParent,
+                false => TopKind::Orphan,
             },
             has_siblings: sibling.is_some(),
             trace,
@@ -313,13 +275,23 @@ impl Open {
         }
     }
 
-    /// Takes back what can be of the facts from spans that turned out to be an evaluator's.
-    pub fn unlearn(&mut self, ids: &IdSet) {
-        self.head.tops.retain(|top| !ids.contains(&top.id));
-        self.head.error = self.spans.marks().iter().any(|mark| mark.is_error());
-        self.head.llm = self.spans.marks().iter().any(|mark| mark.is_llm());
-        if !self.head.llm {
-            (self.head.app, self.head.app_since) = (None, u64::MAX);
+    /// Takes out spans that turned out to be an evaluator's, and what can be of their facts. Returns those held.
+    pub fn unlearn(&mut self, ids: &IdSet) -> Vec<Held> {
+        let later = &self.spans.marks()[self.spans.first_mention(ids).unwrap_or_default()..];
+        let takes = |fact: fn(&Mark) -> bool| later.iter().any(|mark| fact(mark) && ids.contains(&mark.id));
+        let (takes_error, takes_llm) = (takes(Mark::is_error), takes(Mark::is_llm));
+        let (held, head) = (self.spans.remove(ids), &mut self.head);
+        head.tops.retain(|top| !ids.contains(&top.id));
+        head.error &= !takes_error || self.spans.marks().iter().any(Mark::is_error);
+        head.llm &= !takes_llm || self.spans.marks().iter().any(Mark::is_llm);
+        head.llm_app.take_if(|_| !head.llm);
+        held
+    }
+
+    pub(super) fn drop_hopeless_payload(&mut self, policy: &Policy) {
+        let routes = &policy.routes;
+        if !(routes.holds_all || self.head.may_be_chosen() || policy.company.may_be_context(&self.head)) {
+            self.spans.take_held_if(|held| held.passed || !routes.has_eager);
         }
     }
 

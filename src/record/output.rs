@@ -2,28 +2,27 @@
 
 use std::sync::Arc;
 
+use super::errand::Errand;
 use super::evaluation::BadReport;
-use super::fate::Fate;
-use super::note::{Note, Notice};
-use crate::export::item::Item;
+use super::fleet::Note;
+use crate::route::Items;
+use crate::route::fate::Fate;
 use crate::sampling::account::RecordId;
 use crate::sampling::report::{Report, Subject};
-use crate::store::entry::Log;
+use crate::tray::Tray;
 
 #[derive(Default)]
 pub struct Output {
-    /// Each with its exporter's place in the configuration.
-    pub items: Vec<(usize, Item)>,
-    pub notices: Vec<Notice>,
-    /// For the other replicas; empty outside a fleet.
-    pub notes: Vec<Note>,
+    pub items: Items,
+    pub errands: Vec<Errand>,
+    /// For the other replicas.
+    pub notes: Tray<Note>,
     /// Read from evaluation spans, and still to be matched with their records.
     pub reports: Vec<Report>,
     pub bad_reports: Vec<BadReport>,
     /// Matched with their records, and ready for the book.
     pub filed: Vec<Filed>,
-    pub decisions: Vec<Decision>,
-    pub log: Log,
+    pub rulings: Vec<Ruling>,
 }
 
 pub struct Filed {
@@ -36,14 +35,14 @@ pub struct Filed {
 
 /// A decision that this process has just made.
 #[derive(Debug, Clone)]
-pub struct Decision {
+pub struct Ruling {
     pub id: RecordId,
     /// The id as its spans or its caller gave it; `None` for a trace.
     pub stated_id: Option<Box<str>>,
     pub fate: Arc<Fate>,
 }
 
-impl Decision {
+impl Ruling {
     pub fn record_id(&self) -> String {
         self.stated_id.as_deref().map_or_else(|| hex::encode(self.id.0), str::to_owned)
     }

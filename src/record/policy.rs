@@ -3,14 +3,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::fleet::Company;
 use crate::config::{Records, Settings};
-use crate::export::route::Routes;
 use crate::otlp::keys::{APP_NAME, Keys};
+use crate::route::Routes;
 use crate::sampling::SamplingConfig;
-use crate::time::{self, Millis};
+use crate::time;
 
 /// Kept even with no open record, since a request that is being read may still open one.
 const GENERATIONS_KEPT: usize = 16;
+
+pub type Generation = std::num::NonZeroU16;
 
 pub struct Policy {
     pub records: Records,
@@ -21,11 +24,12 @@ pub struct Policy {
     pub ceiling: f64,
     /// Whether a stated app name is also the record's app.
     pub stated_name_is_app: bool,
-    /// With a ledger, how long a record may wait for it.
-    pub patience: Option<Millis>,
-    /// Counts reloads from 1. Records read from storage have 0.
-    pub generation: u16,
-    earlier: Vec<(u16, Arc<SamplingConfig>)>,
+    /// Under this draw, a record will most likely be chosen whatever the rules find.
+    pub usual_rate: f64,
+    pub company: Company,
+    /// Counts reloads.
+    pub generation: Generation,
+    earlier: Vec<(Generation, Arc<SamplingConfig>)>,
 }
 
 impl Policy {
@@ -34,32 +38,32 @@ impl Policy {
             records: settings.records.clone(),
             sampling: Arc::new(settings.sampling.clone()),
             keys: Keys::new(&settings.records, &settings.sampling),
-            routes: Routes::new(&settings.exporters).stored(settings.storage.is_some()),
+            routes: Routes::new(&settings.exporters),
             ceiling: settings.sampling.ceiling(),
             stated_name_is_app: settings.records.app_attributes.first().is_some_and(|key| key == APP_NAME),
-            patience: settings.ledger.as_ref().map(|ledger| time::millis(ledger.patience)),
-            generation: 1,
+            usual_rate: SamplingConfig { rules: Vec::new(), ..settings.sampling.clone() }.ceiling(),
+            company: match &settings.ledger {
+                Some(ledger) => Company::Fleet { patience: time::millis(ledger.patience) },
+                None => Company::Alone,
+            },
+            generation: Generation::MIN,
             earlier: Vec::new(),
         }
     }
 
     /// `in_use` has the generations of the open records, whose rates must not rise.
-    pub fn reloaded(&self, settings: &Settings, in_use: &BTreeSet<u16>) -> Self {
+    pub fn reloaded(&self, settings: &Settings, in_use: &BTreeSet<Generation>) -> Self {
         let earlier = [(self.generation, self.sampling.clone())].into_iter().chain(self.earlier.iter().cloned());
         let kept = earlier.enumerate().filter(|(age, (known, _))| *age < GENERATIONS_KEPT || in_use.contains(known));
         Self {
-            generation: self.generation.checked_add(1).unwrap_or(1),
+            generation: self.generation.checked_add(1).unwrap_or(Generation::MIN),
             earlier: kept.map(|(_, generation)| generation).collect(),
             ..Self::new(settings)
         }
     }
 
     /// The sampling settings of an earlier generation.
-    pub fn superseded(&self, generation: u16) -> Option<&SamplingConfig> {
+    pub fn superseded(&self, generation: Generation) -> Option<&SamplingConfig> {
         self.earlier.iter().find(|(known, _)| *known == generation).map(|(_, sampling)| &**sampling)
-    }
-
-    pub fn in_fleet(&self) -> bool {
-        self.patience.is_some()
     }
 }

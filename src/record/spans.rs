@@ -1,29 +1,25 @@
 //! The spans of one open record: a mark for each, and the bytes of those that may yet leave.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use bytes::Bytes;
-use serde::{Deserialize, Serialize};
-
-use crate::memory::allocated;
-use crate::otlp::origin::Origin;
+use crate::memory::{Bulk, allocated};
 use crate::otlp::scan::{Span, SpanId};
+use crate::route::held::Held;
 
 pub type IdSet = HashSet<SpanId, foldhash::fast::RandomState>;
 type IdMap<V> = HashMap<SpanId, V, foldhash::fast::RandomState>;
 
 /// Up to here a search through the marks is quicker than an index, and costs no memory.
 const INDEXED_FROM: usize = 256;
-const INDEX_BYTES: usize = 20;
+const INDEX_BYTES: usize = 28;
 
 /// What is kept of every span: enough to spot a repeat and to rebuild the tree.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Mark {
     pub id: SpanId,
     pub parent: SpanId,
     /// The token count, under three flags.
-    bits: u32,
+    pub bits: u32,
 }
 
 impl Mark {
@@ -56,27 +52,6 @@ impl Mark {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Held {
-    pub origin: Origin,
-    pub span: Bytes,
-    pub id: SpanId,
-    /// Exporters that need not wait for the decision have it already.
-    pub passed: bool,
-}
-
-impl Held {
-    /// A copy, since a slice would keep its whole request alive.
-    pub fn copy(span: &Span<'_>, origins: &[Origin]) -> Self {
-        let origin = origins[span.origin as usize].clone();
-        Self { origin, span: Bytes::copy_from_slice(span.bytes), id: span.id, passed: false }
-    }
-
-    fn bytes(&self) -> usize {
-        2 * size_of::<Self>() + allocated(self.span.len())
-    }
-}
-
 #[derive(Default)]
 pub struct Spans {
     marks: Vec<Mark>,
@@ -86,24 +61,32 @@ pub struct Spans {
 
 #[derive(Default)]
 struct More {
+    /// In the order of their marks.
     held: Vec<Held>,
-    held_bytes: usize,
-    index: IdSet,
+    held_bulk: Bulk,
+    index: IdMap<Mention>,
+    /// The fewest marks and held spans that there have been, if any were removed since the last [`Delta`].
+    cut_to: Option<Counts>,
 }
 
-/// How many marks and held spans a journal already has.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Saved {
+/// Of an id that some mark has as its own, or as its parent.
+#[derive(Clone, Copy)]
+struct Mention {
+    first: u32,
+    is_here: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Counts {
     pub marks: usize,
     pub held: usize,
 }
 
-/// For a journal: keep what was `saved`, and add these.
-#[derive(Serialize, Deserialize)]
-pub struct Delta<'a> {
-    saved: Saved,
-    marks: Cow<'a, [Mark]>,
-    held: Cow<'a, [Held]>,
+/// For storage: keep this many of the marks and held spans, and add these.
+pub struct Delta {
+    pub kept: Counts,
+    pub marks: Vec<Mark>,
+    pub held: Vec<Held>,
 }
 
 impl Spans {
@@ -115,11 +98,23 @@ impl Spans {
         self.more.as_ref().map_or(&[], |more| &more.held)
     }
 
+    fn index(&self) -> Option<&IdMap<Mention>> {
+        self.more.as_ref().filter(|_| self.marks.len() >= INDEXED_FROM).map(|more| &more.index)
+    }
+
     /// Whether a span with this id is here, and not at another replica.
     pub fn has(&self, id: SpanId) -> bool {
-        match &self.more {
-            Some(more) if self.marks.len() >= INDEXED_FROM => more.index.contains(&id),
-            _ => self.marks.iter().any(|mark| mark.id == id && mark.is_here()),
+        match self.index() {
+            Some(index) => index.get(&id).is_some_and(|mention| mention.is_here),
+            None => self.marks.iter().any(|mark| mark.id == id && mark.is_here()),
+        }
+    }
+
+    /// The place of the first mark that is one of these spans, or a child of one.
+    pub fn first_mention(&self, ids: &IdSet) -> Option<usize> {
+        match self.index() {
+            Some(index) => ids.iter().filter_map(|id| Some(index.get(id)?.first as usize)).min(),
+            None => self.marks.iter().position(|mark| ids.contains(&mark.id) || ids.contains(&mark.parent)),
         }
     }
 
@@ -135,27 +130,35 @@ impl Spans {
         self.marks.push(mark);
         let unindexed = match self.marks.len() {
             ..INDEXED_FROM => return,
-            INDEXED_FROM => &self.marks[..],
-            length => &self.marks[length - 1..],
+            INDEXED_FROM => 0,
+            length => length - 1,
         };
-        let ids = unindexed.iter().filter(|mark| mark.is_here()).map(|mark| mark.id);
-        self.more.get_or_insert_default().index.extend(ids);
+        let index = &mut self.more.get_or_insert_default().index;
+        for (mark, first) in self.marks[unindexed..].iter().zip(unindexed as u32..) {
+            let mention = Mention { first, is_here: false };
+            index.entry(mark.id).or_insert(mention).is_here |= mark.is_here();
+            index.entry(mark.parent).or_insert(mention);
+        }
     }
 
     pub fn hold(&mut self, held: Held) {
         let more = self.more.get_or_insert_default();
-        more.held_bytes += held.bytes();
+        more.held_bulk = more.held_bulk + held.bulk();
         more.held.push(held);
     }
 
     /// Removes and returns the held spans that pass the test.
     pub fn take_held_if(&mut self, test: impl Fn(&Held) -> bool) -> Vec<Held> {
-        let Some(more) = &mut self.more else { return Vec::new() };
-        let taken: Vec<Held> = more.held.extract_if(.., |held| test(held)).collect();
-        more.held_bytes -= taken.iter().map(Held::bytes).sum::<usize>();
-        if more.held.is_empty() && self.marks.len() < INDEXED_FROM {
-            self.more = None;
-        }
+        self.take_held_from(0, test)
+    }
+
+    fn take_held_from(&mut self, from: usize, test: impl Fn(&Held) -> bool) -> Vec<Held> {
+        let Some(first) = self.held().iter().skip(from).position(&test).map(|place| from + place) else {
+            return Vec::new();
+        };
+        let more = self.note_cut(Counts { held: first, ..self.counts() });
+        let taken: Vec<Held> = more.held.extract_if(first.., |held| test(held)).collect();
+        more.held_bulk = more.held_bulk - taken.iter().map(Held::bulk).sum();
         taken
     }
 
@@ -163,24 +166,44 @@ impl Spans {
         self.more.map(|more| more.held).unwrap_or_default()
     }
 
-    /// Removes these spans altogether, and returns those of them that were held.
+    /// Removes these spans altogether, and returns those of them that were held. It takes time by how far back the
+    /// first of them came, and not by the size of the record.
     pub fn remove(&mut self, ids: &IdSet) -> Vec<Held> {
-        self.keep_marks(|mark| !ids.contains(&mark.id));
-        self.take_held_if(|held| ids.contains(&held.id))
+        let Some(first) = self.first_mention(ids) else { return Vec::new() };
+        let later = self.cut_marks(first);
+        let held_from = self.held().len().saturating_sub(later.len());
+        later.into_iter().filter(|mark| !ids.contains(&mark.id)).for_each(|mark| self.mark(mark));
+        self.take_held_from(held_from, |held| ids.contains(&held.id))
     }
 
-    fn keep_marks(&mut self, test: impl Fn(&Mark) -> bool) {
-        if let Some(more) = &mut self.more {
-            more.index = IdSet::default();
+    fn cut_marks(&mut self, kept: usize) -> Vec<Mark> {
+        if kept >= self.marks.len() {
+            return Vec::new();
         }
-        for mark in std::mem::take(&mut self.marks).into_iter().filter(test) {
-            self.mark(mark);
+        let later = self.marks.split_off(kept);
+        let index = &mut self.note_cut(self.counts()).index;
+        if kept < INDEXED_FROM {
+            *index = IdMap::default();
         }
+        for (id, was_here) in later.iter().flat_map(|mark| [(mark.id, mark.is_here()), (mark.parent, false)]) {
+            match index.get_mut(&id) {
+                Some(mention) if (mention.first as usize) < kept => mention.is_here &= !was_here,
+                _ => _ = index.remove(&id),
+            }
+        }
+        later
     }
 
-    pub fn bytes(&self) -> usize {
-        let more = |more: &More| size_of::<More>() + more.held_bytes + more.index.len() * INDEX_BYTES;
-        allocated(self.marks.capacity() * size_of::<Mark>()) + self.more.as_deref().map_or(0, more)
+    fn note_cut(&mut self, to: Counts) -> &mut More {
+        let more = self.more.get_or_insert_default();
+        more.cut_to = Some(more.cut_to.map_or(to, |earlier| earlier.min(to)));
+        more
+    }
+
+    pub fn bulk(&self) -> Bulk {
+        let more = |more: &More| more.held_bulk + Bulk::index(size_of::<More>() + more.index.len() * INDEX_BYTES);
+        Bulk::index(allocated(self.marks.capacity() * size_of::<Mark>()))
+            + self.more.as_deref().map(more).unwrap_or_default()
     }
 
     /// A span counts the larger of its own figure and its children's sum, since some SDKs repeat a
@@ -220,23 +243,37 @@ impl Spans {
         nodes.values().map(|node| node.own.max(node.below)).sum()
     }
 
-    pub fn saved(&self) -> Saved {
-        Saved { marks: self.marks.len(), held: self.held().len() }
+    pub fn counts(&self) -> Counts {
+        Counts { marks: self.marks.len(), held: self.held().len() }
     }
 
-    pub fn since(&self, saved: Saved) -> Delta<'_> {
-        Delta { saved, marks: self.marks[saved.marks..].into(), held: self.held()[saved.held..].into() }
+    /// Ends an edit that began with these counts, and returns how many of each it left in place.
+    pub fn end_edit(&mut self, before: Counts) -> Counts {
+        let Some(cut_to) = self.more.as_mut().and_then(|more| more.cut_to.take()) else { return before };
+        self.more.take_if(|more| more.held.is_empty() && more.index.is_empty());
+        before.min(cut_to)
     }
 
-    pub fn apply(&mut self, delta: Delta<'_>) {
-        if delta.saved.marks == 0 {
-            self.keep_marks(|_| false);
-        }
-        if delta.saved.held == 0 {
-            self.take_held_if(|_| true);
-        }
+    pub fn since(&self, kept: Counts) -> Delta {
+        Delta { kept, marks: self.marks[kept.marks..].into(), held: self.held()[kept.held..].into() }
+    }
+
+    pub fn all(&self) -> Delta {
+        self.since(Counts::default())
+    }
+
+    pub fn apply(&mut self, delta: Delta) {
+        self.cut_marks(delta.kept.marks);
+        self.take_held_from(delta.kept.held, |_| true);
+        self.end_edit(delta.kept);
         self.reserve(delta.marks.len());
-        delta.marks.iter().for_each(|mark| self.mark(*mark));
-        delta.held.into_owned().into_iter().for_each(|held| self.hold(held));
+        delta.marks.into_iter().for_each(|mark| self.mark(mark));
+        delta.held.into_iter().for_each(|held| self.hold(held));
+    }
+}
+
+impl Counts {
+    fn min(self, other: Self) -> Self {
+        Self { marks: self.marks.min(other.marks), held: self.held.min(other.held) }
     }
 }

@@ -1,7 +1,5 @@
 //! A record's root, or the spans that could stand in for it.
 
-use serde::{Deserialize, Serialize};
-
 use crate::name::Name;
 use crate::otlp::origin::Origin;
 use crate::otlp::scan::SpanId;
@@ -9,18 +7,18 @@ use crate::otlp::scan::SpanId;
 /// Subtrees whose parents are absent. Past this many, the shortest is forgotten.
 const MAX_TOPS: usize = 32;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Standing {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TopKind {
     Orphan,
     RemoteParent,
     Root,
 }
 
 /// Orders the tops that different replicas hold: the greatest decides.
-pub type Rank = (Standing, u64, SpanId);
+pub type Rank = (TopKind, u64, SpanId);
 
 /// The root, or the longest child of one absent parent.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Top {
     pub id: SpanId,
     pub parent: SpanId,
@@ -28,15 +26,21 @@ pub struct Top {
     pub duration: u64,
     pub origin: Origin,
     pub app: Option<Name>,
-    pub standing: Standing,
+    pub kind: TopKind,
     pub has_siblings: bool,
     /// Its place in the record's list of traces.
     pub trace: u8,
 }
 
+impl Top {
+    /// Whether it is the only child of a parent in another process.
+    pub fn is_remote_root(&self) -> bool {
+        self.kind == TopKind::RemoteParent && !self.has_siblings
+    }
+}
+
 /// Nearly every record has one. This holds it in no more room than it takes, which a small vector cannot.
-#[derive(Clone, Deserialize)]
-#[serde(from = "Vec<Top>")]
+#[derive(Clone)]
 pub enum Tops {
     One(Top),
     Other(Vec<Top>),
@@ -81,12 +85,6 @@ impl Default for Tops {
 impl From<Vec<Top>> for Tops {
     fn from(tops: Vec<Top>) -> Self {
         <[Top; 1]>::try_from(tops).map_or_else(Self::Other, |[only]| Self::One(only))
-    }
-}
-
-impl Serialize for Tops {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self[..].serialize(serializer)
     }
 }
 

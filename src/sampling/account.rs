@@ -1,10 +1,8 @@
 //! The money of one record: what was reserved for it, and what its evaluators reported.
 
-use serde::{Deserialize, Serialize};
-
 use super::draw::digest;
 use super::money::Money;
-use super::tally::Spend;
+use super::usage::Spend;
 use crate::name::Name;
 use crate::time::Day;
 
@@ -12,7 +10,7 @@ use crate::time::Day;
 const MAX_EVALUATIONS: usize = 64;
 
 /// A record's id in a fixed size: a trace id as itself, any other id hashed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct RecordId(pub [u8; 16]);
 
 impl RecordId {
@@ -27,14 +25,14 @@ impl RecordId {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum CostSource {
     Posted,
     EvaluationRoot(u64),
     EvaluationPart(u64),
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Account {
     /// The app whose limits it also counts against.
     pub scope: Option<Name>,
@@ -48,15 +46,15 @@ pub(crate) struct Account {
     /// Evaluators that have neither taken nor refused the record.
     pub awaited: u8,
     pub delivered: bool,
-    posted: Money,
-    evaluations: Vec<Evaluation>,
+    pub posted: Money,
+    pub evaluations: Vec<Evaluation>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Evaluation {
-    id: u64,
-    root: Money,
-    parts: Money,
+#[derive(Debug, Clone)]
+pub(crate) struct Evaluation {
+    pub id: u64,
+    pub root: Money,
+    pub parts: Money,
 }
 
 impl Account {

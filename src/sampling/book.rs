@@ -4,8 +4,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::account::{Account, CostSource, RecordId};
 use super::config::SamplingConfig;
 use super::conversation::Conversation;
@@ -14,9 +12,9 @@ use super::money::Money;
 use super::recent::Recent;
 use super::report::{Content, Report, Subject};
 use super::scores::Scores;
-use super::tally::{Spend, Tally};
+use super::usage::{Spend, Usage};
 use crate::name::Name;
-use crate::time::{self, DAY, Day, Millis, Steady};
+use crate::time::{self, DAY, Day, Moment, Steady};
 
 /// Apps beyond this many in a day, unless `per_app` names them, share one set of figures and limits.
 pub(crate) const MAX_APPS: usize = 1000;
@@ -27,8 +25,10 @@ const ACCOUNT_BYTES: usize = 400;
 const CONVERSATION_BYTES: usize = 180;
 const ID_BYTES: usize = 100;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) enum Change {
+    /// Time alone turned the day, or settled an account.
+    Tick,
     Slot {
         app: Option<Name>,
         overall: bool,
@@ -61,29 +61,28 @@ pub(crate) enum Change {
     },
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Book {
-    clock: Steady,
+    pub(super) now: Steady,
     pub day: Day,
-    pub overall: Tally,
-    pub apps: BTreeMap<Name, Tally>,
+    pub overall: Usage,
+    pub apps: BTreeMap<Name, Usage>,
     pub unbudgeted: Money,
     /// Accounts whose record no evaluator has yet. They are bounded by the export queues.
-    undelivered: Recent<RecordId, Account>,
-    settling: Recent<RecordId, Account>,
-    settled: Recent<RecordId, Account>,
-    seen_reports: Recent<u64, ()>,
+    pub(super) undelivered: Recent<RecordId, Account>,
+    pub(super) settling: Recent<RecordId, Account>,
+    pub(super) settled: Recent<RecordId, Account>,
+    pub(super) seen_reports: Recent<u64, ()>,
     pub conversations: Recent<u64, Conversation>,
     pub scores: Scores,
     /// Records charged their reservation since the start.
-    #[serde(skip)]
     pub unpriced: u64,
     pub cost_was_reported: bool,
 }
 
 impl Book {
-    pub fn now(&self) -> Millis {
-        self.clock.now()
+    pub fn now(&self) -> Steady {
+        self.now
     }
 
     pub fn bytes(&self) -> usize {
@@ -93,9 +92,10 @@ impl Book {
     }
 
     /// Turns the day, settles what is due, and forgets the oldest entries to stay within `room` bytes.
-    pub fn advance(&mut self, wall: Millis, config: &SamplingConfig, room: usize) {
-        let now = self.clock.advance(wall);
-        let day = time::day_of(wall);
+    /// Returns whether that moved any money.
+    pub fn advance(&mut self, moment: Moment, config: &SamplingConfig, room: usize) -> bool {
+        self.now = self.now.max(moment.steady);
+        let (now, day, before) = (self.now, moment.wall.day(), (self.day, self.settling.len()));
         if day > self.day {
             self.start_day(day, config);
         } else if day + 1 < self.day {
@@ -110,6 +110,7 @@ impl Book {
         self.conversations.trim(now, time::millis(config.conversation_idle), room / 4 / CONVERSATION_BYTES);
         self.seen_reports.trim(now, DAY, room / 6 / ID_BYTES);
         self.scores.trim(now, room / 12 / ID_BYTES);
+        before != (self.day, self.settling.len())
     }
 
     fn start_day(&mut self, day: Day, config: &SamplingConfig) {
@@ -117,11 +118,11 @@ impl Book {
         self.day = day;
         self.unbudgeted = Money::ZERO;
         self.scores = Scores::default();
-        self.apps.retain(|_, tally| tally.spend != Spend::default() || tally.slots_in_use(now) > 0);
-        let apps = self.apps.iter_mut().map(|(app, tally)| (tally, config.app_limits(app).and_then(|own| own.budget)));
-        for (tally, own_budget) in apps.chain([(&mut self.overall, None)]) {
-            (tally.spend, tally.sampled_weight, tally.cut_weight) = Default::default();
-            tally.price.forget_if_doubtful(own_budget.or(config.limits.budget));
+        self.apps.retain(|_, usage| usage.spend != Spend::default() || usage.slots_in_use(now) > 0);
+        let apps = self.apps.iter_mut().map(|(app, usage)| (usage, config.app_limits(app).and_then(|own| own.budget)));
+        for (usage, own_budget) in apps.chain([(&mut self.overall, None)]) {
+            (usage.spend, usage.sampled_weight, usage.cut_weight) = Default::default();
+            usage.price.forget_if_doubtful(own_budget.or(config.limits.budget));
         }
     }
 
@@ -138,7 +139,7 @@ impl Book {
     }
 
     pub fn expected_cost(&self, scope: &str, config: &SamplingConfig) -> Option<Money> {
-        let own = self.apps.get(scope).and_then(|tally| tally.price.learned());
+        let own = self.apps.get(scope).and_then(|usage| usage.price.learned());
         own.or(config.cost_estimate).or(self.overall.price.learned())
     }
 
@@ -153,6 +154,7 @@ impl Book {
     pub fn apply(&mut self, change: Change, config: &SamplingConfig) {
         let now = self.now();
         match change {
+            Change::Tick => {}
             Change::Slot { app, overall } => {
                 if let Some(app) = app {
                     self.apps.entry(app).or_default().take_slot(now);
@@ -183,9 +185,9 @@ impl Book {
             Change::Report { report, subject, ours } => self.take_report(report, subject, ours, config),
             Change::Conversation { id, state } => self.conversations.insert(id, state, now),
             Change::Sampled { scope, weight, cut } => {
-                let tally = self.apps.entry(scope).or_default();
-                tally.sampled_weight += weight;
-                tally.cut_weight += if cut { weight } else { 0.0 };
+                let usage = self.apps.entry(scope).or_default();
+                usage.sampled_weight += weight;
+                usage.cut_weight += if cut { weight } else { 0.0 };
             }
         }
     }
@@ -228,7 +230,7 @@ impl Book {
         self.overall.spend.spent += amount;
     }
 
-    fn take_account(&mut self, record: &RecordId) -> Option<Account> {
+    pub(super) fn take_account(&mut self, record: &RecordId) -> Option<Account> {
         [&mut self.undelivered, &mut self.settling, &mut self.settled].into_iter().find_map(|each| each.remove(record))
     }
 
@@ -253,9 +255,9 @@ impl Book {
             return;
         }
         let app = account.scope.as_ref().map(|scope| self.apps.entry(scope.clone()).or_default());
-        for tally in app.into_iter().chain([&mut self.overall]) {
-            tally.spend.spent += after.spent - before.spent;
-            tally.spend.reserved = tally.spend.reserved + after.reserved - before.reserved;
+        for usage in app.into_iter().chain([&mut self.overall]) {
+            usage.spend.spent += after.spent - before.spent;
+            usage.spend.reserved = usage.spend.reserved + after.reserved - before.reserved;
         }
     }
 
@@ -278,10 +280,10 @@ impl Book {
     fn learn(&mut self, account: &Account, cost: Money, config: &SamplingConfig) {
         let Some(scope) = &account.scope else { return };
         let current = self.expected_cost(scope, config);
-        for tally in self.apps.get_mut(scope).into_iter().chain([&mut self.overall]) {
+        for usage in self.apps.get_mut(scope).into_iter().chain([&mut self.overall]) {
             // Yesterday's last report must not be all that today's price rests on.
-            if account.day == self.day || tally.price.is_trusted() {
-                tally.price.learn(cost, current);
+            if account.day == self.day || usage.price.is_trusted() {
+                usage.price.learn(cost, current);
             }
         }
     }

@@ -13,16 +13,16 @@ use super::gate::{Candidate, Gate};
 use super::money::Money;
 use super::verdict::EvalDecisionReason;
 use crate::name::Name;
-use crate::time;
+use crate::time::WallFollower;
 
 /// The library's settings make no reservations, so its book stays nearly empty.
 const BOOK_BYTES: usize = 1 << 20;
 
-/// Decides which records are evaluated. Share one between threads: its limits hold across all of them.
+/// Decides which records are evaluated. Contribution one between threads: its limits hold across all of them.
 pub struct SamplingController {
     config: Arc<SamplingConfig>,
     clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
-    state: Mutex<(Gate, Counters)>,
+    state: Mutex<(Gate, Counters, WallFollower)>,
 }
 
 /// The answer for one record.
@@ -66,7 +66,7 @@ impl SamplingController {
     /// A controller on your own clock, for tests and simulations.
     pub fn with_clock(config: SamplingConfig, clock: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
         let config = Arc::new(config);
-        let state = Mutex::new((Gate::new(config.clone(), BOOK_BYTES), Counters::default()));
+        let state = Mutex::new((Gate::new(config.clone(), BOOK_BYTES), Counters::default(), WallFollower::default()));
         Self { config, clock: Box::new(clock), state }
     }
 
@@ -84,8 +84,8 @@ impl SamplingController {
             ceiling: 1.0,
             evaluators: 0,
         };
-        let (gate, counters) = &mut *self.state.lock();
-        gate.advance(time::from_system((self.clock)()));
+        let (gate, counters, follower) = &mut *self.state.lock();
+        gate.advance(follower.follow((self.clock)().into()));
         let verdict = gate.decide(&candidate);
         counters.add(verdict.reason, 1);
         Decision { sample_rate: verdict.rate, eval_decision_reason: verdict.reason, sampled: verdict.is_chosen() }
@@ -97,8 +97,8 @@ impl SamplingController {
     /// A negative or non-finite amount is refused, and nothing is added.
     pub fn record_cost(&self, usd: f64) -> Result<(), InvalidCost> {
         let amount = Money::from_usd(usd).ok_or(InvalidCost(usd))?;
-        let (gate, _) = &mut *self.state.lock();
-        gate.advance(time::from_system((self.clock)()));
+        let (gate, _, follower) = &mut *self.state.lock();
+        gate.advance(follower.follow((self.clock)().into()));
         gate.book.add_cost(amount);
         Ok(())
     }

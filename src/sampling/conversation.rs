@@ -1,10 +1,8 @@
 //! What the turns of one conversation share.
 
-use serde::{Deserialize, Serialize};
-
 use super::pacing::{Class, Pace};
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Conversation {
     /// The pacing of its first turn.
     pub pace: Pace,

@@ -4,9 +4,9 @@ use super::config::Limits;
 use super::gate::Gate;
 use super::money::Money;
 use super::pacing::{Class, Demand, Pace, Pacer, Peers};
-use super::tally::Spend;
+use super::usage::Spend;
 use crate::name::Name;
-use crate::time::{self, Day, Millis};
+use crate::time::{Day, Wall};
 
 /// One scope today, across the fleet if there is one.
 #[derive(Debug, Clone, PartialEq)]
@@ -22,7 +22,7 @@ pub(crate) struct Figures {
 
 /// This process's part in one scope, as it tells the ledger.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Share {
+pub(crate) struct Contribution {
     /// `None` for the overall limits.
     pub scope: Option<Name>,
     pub limits: Limits,
@@ -45,40 +45,40 @@ impl Gate {
     }
 
     fn proposed_pace(&self, scope: Option<&Name>) -> Pace {
-        let standing = self.standing(scope, self.expected_cost(scope).unwrap_or_default());
+        let headroom = self.headroom(scope, self.expected_cost(scope).unwrap_or_default());
         let pacer = self.pacer(scope).filter(|_| self.config.pacing);
-        pacer.map_or(Pace::FULL, |pacer| pacer.work_out(&standing, self.book.now()))
+        pacer.map_or(Pace::FULL, |pacer| pacer.work_out(&headroom, self.book.now()))
     }
 
     pub fn figures(&self, scope: Option<&Name>) -> Figures {
         let expected_cost = self.expected_cost(scope);
-        let standing = self.standing(scope, expected_cost.unwrap_or_default());
+        let headroom = self.headroom(scope, expected_cost.unwrap_or_default());
         let pacer = self.pacer(scope);
         let pace = pacer.and_then(|pacer| pacer.peers.pace).unwrap_or_else(|| self.proposed_pace(scope));
         let demand = pacer.map(|pacer| pacer.own_demand(self.book.now()).plus(pacer.peers.demand)).unwrap_or_default();
         let paced = |each: [f64; 2]| each[0] * pace.0[0] + each[1] * pace.0[1];
-        let slots_a_second = standing.limits.throttle.map_or(f64::INFINITY, |throttle| f64::from(throttle) / 60.0);
+        let slots_a_second = headroom.limits.throttle.map_or(f64::INFINITY, |throttle| f64::from(throttle) / 60.0);
         let nanos_a_second = paced(demand.nanos) * (slots_a_second / paced(demand.slots)).min(1.0);
         let overall = if scope.is_some() { self.figures(None).pacing } else { 1.0 };
         Figures {
-            limits: standing.limits,
-            spend: standing.spend,
+            limits: headroom.limits,
+            spend: headroom.spend,
             expected_cost,
             pacing: pace.factor(Class::Paced).min(overall),
-            forecast: standing.spend.committed() + Money((nanos_a_second * standing.seconds_left) as u64),
+            forecast: headroom.spend.committed() + Money((nanos_a_second * headroom.seconds_left) as u64),
         }
     }
 
     /// The overall scope first, then each known app that has limits of its own.
-    pub fn shares(&self) -> Vec<Share> {
+    pub fn contributions(&self) -> Vec<Contribution> {
         let now = self.book.now();
         let apps = self.book.apps.iter().filter(|(app, _)| self.config.app_limits(app).is_some());
-        let scopes = [(None, &self.book.overall)].into_iter().chain(apps.map(|(app, tally)| (Some(app), tally)));
+        let scopes = [(None, &self.book.overall)].into_iter().chain(apps.map(|(app, usage)| (Some(app), usage)));
         scopes
-            .map(|(scope, tally)| Share {
+            .map(|(scope, usage)| Contribution {
                 scope: scope.cloned(),
                 limits: self.limits(scope),
-                spend: tally.spend,
+                spend: usage.spend,
                 demand: self.pacer(scope).map(|pacer| pacer.own_demand(now)).unwrap_or_default(),
                 pace: self.proposed_pace(scope),
             })
@@ -86,10 +86,10 @@ impl Gate {
     }
 
     /// From now on the day follows a clock that is this many milliseconds ahead of ours.
-    pub fn follow_clock(&mut self, skew: i64, wall: Millis) {
+    pub fn follow_clock(&mut self, skew: i64, wall: Wall) {
         self.skew = skew;
         // Our own clock may have passed a midnight that the ledger's has not.
-        self.book.day = self.book.day.min(time::day_of(wall.saturating_add_signed(skew)));
+        self.book.day = self.book.day.min(Wall(wall.0.saturating_add_signed(skew)).day());
     }
 
     pub fn set_peers(&mut self, scope: Option<Name>, day: Day, peers: Peers) {

@@ -8,12 +8,14 @@ use super::book::{Book, Change};
 use super::config::{Limits, SamplingConfig};
 use super::conversation::Conversation;
 use super::money::Money;
-use super::pacing::{Class, Demand, Pace, Pacer, Standing, seconds_left};
+use super::pacing::{Class, Demand, Headroom, Pace, Pacer, seconds_left};
 use super::report::{Report, Subject};
+use super::restate::BookEntry;
 use super::rules::Rating;
 use super::verdict::{Cause, EvalDecisionReason, Verdict};
 use crate::name::Name;
-use crate::time::Millis;
+use crate::time::{Moment, Wall};
+use crate::tray::Tray;
 
 /// A closed record, as far as the controller needs it.
 #[derive(Debug, Clone)]
@@ -53,27 +55,28 @@ pub(crate) struct Gate {
     pub config: Arc<SamplingConfig>,
     pub book: Book,
     /// Bytes that the book may take.
-    room: usize,
+    pub room: usize,
     /// The latest reading of the clock that the day follows.
-    wall: Millis,
+    pub(super) wall: Wall,
     /// How far the ledger's clock is ahead of ours.
     pub(super) skew: i64,
     pub(super) overall: Pacer,
     pub(super) apps: BTreeMap<Name, Pacer>,
-    /// Changes not yet handed to a journal, with their times; `None` without one.
-    pub changes: Option<Vec<(Millis, Change)>>,
+    pub entries: Tray<BookEntry>,
 }
 
 impl Gate {
     pub fn new(config: Arc<SamplingConfig>, room: usize) -> Self {
-        let (book, overall, apps) = Default::default();
-        Self { config, book, room, wall: 0, skew: 0, overall, apps, changes: None }
+        let (book, wall, overall, apps, entries) = Default::default();
+        Self { config, book, room, wall, skew: 0, overall, apps, entries }
     }
 
-    pub fn advance(&mut self, wall: Millis) {
+    pub fn advance(&mut self, now: Moment) {
         let day = self.book.day;
-        self.wall = wall.saturating_add_signed(self.skew);
-        self.book.advance(self.wall, &self.config, self.room);
+        self.wall = Wall(now.wall.0.saturating_add_signed(self.skew));
+        if self.book.advance(Moment { wall: self.wall, ..now }, &self.config, self.room) {
+            self.change(Change::Tick);
+        }
         if self.book.day > day {
             self.apps.retain(|app, _| self.book.apps.contains_key(app));
             for pacer in self.apps.values_mut().chain([&mut self.overall]) {
@@ -82,16 +85,14 @@ impl Gate {
         }
     }
 
-    /// Applies a change that a journal kept.
-    pub fn restore(&mut self, wall: Millis, change: Change) {
-        self.book.advance(wall, &self.config, self.room);
-        self.book.apply(change, &self.config);
+    /// The time as the book has it.
+    pub fn moment(&self) -> Moment {
+        Moment { wall: self.wall, steady: self.book.now() }
     }
 
     fn change(&mut self, change: Change) {
-        if let Some(changes) = &mut self.changes {
-            changes.push((self.wall, change.clone()));
-        }
+        let at = self.moment();
+        self.entries.add(|| BookEntry::Change { at, change: change.clone() });
         self.book.apply(change, &self.config);
     }
 
@@ -166,16 +167,17 @@ impl Gate {
     /// Counts one record's demand, and returns the pacing that applies to its app.
     fn observe(&mut self, scope: &Name, class: Class, rate: f64, demand: Demand, cost: Money) -> Pace {
         let now = self.book.now();
-        let overall = self.standing(None, cost);
+        let overall = self.headroom(None, cost);
         let (mut own_pace, mut share) = (Pace::FULL, 1.0);
         if self.config.app_limits(scope).is_some() {
-            let own = self.standing(Some(scope), cost);
+            let own = self.headroom(Some(scope), cost);
             let pacer = self.apps.entry(scope.clone()).or_default();
             pacer.add(class, rate, demand, now);
             if self.config.pacing {
                 own_pace = pacer.pace(&own, now);
                 // What an app's own limits hold back is no demand on the rest.
-                share = (own_pace.factor(class) / self.overall.pace(&overall, now).factor(class)).min(1.0);
+                let (own, overall) = (own_pace.factor(class), self.overall.pace(&overall, now).factor(class));
+                share = if own < overall { own / overall } else { 1.0 };
             }
             if own.is_exhausted() {
                 share = 0.0;
@@ -190,25 +192,25 @@ impl Gate {
     }
 
     /// For one app, or with `None` for all; the fleet's spend included.
-    pub(super) fn standing(&self, scope: Option<&Name>, next_cost: Money) -> Standing {
-        let (tally, pacer) = match scope {
+    pub(super) fn headroom(&self, scope: Option<&Name>, next_cost: Money) -> Headroom {
+        let (usage, pacer) = match scope {
             Some(scope) => (self.book.apps.get(scope), self.apps.get(scope)),
             None => (Some(&self.book.overall), Some(&self.overall)),
         };
-        let own = tally.map(|tally| tally.spend).unwrap_or_default();
+        let own = usage.map(|usage| usage.spend).unwrap_or_default();
         let spend = own.plus(pacer.map(|pacer| pacer.peers.spend).unwrap_or_default());
-        Standing { limits: self.limits(scope), spend, next_cost, seconds_left: seconds_left(self.book.day, self.wall) }
+        Headroom { limits: self.limits(scope), spend, next_cost, seconds_left: seconds_left(self.book.day, self.wall) }
     }
 
     /// The in-process ledger: the first limit that refuses the ticket.
     pub fn refusal(&self, ticket: &Ticket) -> Option<Cause> {
-        let own = self.book.apps.get(&ticket.scope).map(|tally| (tally, self.limits(Some(&ticket.scope)), true));
+        let own = self.book.apps.get(&ticket.scope).map(|usage| (usage, self.limits(Some(&ticket.scope)), true));
         let scopes = || own.into_iter().chain([(&self.book.overall, self.config.limits, false)]);
         let throttled = scopes()
             .filter(|_| ticket.needs_slot)
-            .find_map(|(tally, limits, of_app)| tally.throttle_refusal(limits, of_app, self.book.now()));
+            .find_map(|(usage, limits, of_app)| usage.throttle_refusal(limits, of_app, self.book.now()));
         throttled.or_else(|| {
-            scopes().find_map(|(tally, limits, of_app)| tally.budget_refusal(limits, of_app, ticket.reservation))
+            scopes().find_map(|(usage, limits, of_app)| usage.budget_refusal(limits, of_app, ticket.reservation))
         })
     }
 

@@ -33,11 +33,12 @@ pub(crate) mod money;
 pub(crate) mod pacing;
 mod recent;
 pub(crate) mod report;
+pub(crate) mod restate;
 pub(crate) mod rules;
 pub(crate) mod scores;
-pub(crate) mod tally;
 #[cfg(test)]
 mod tests;
+pub(crate) mod usage;
 pub(crate) mod verdict;
 
 pub use config::{SamplingConfig, SamplingConfigBuilder, SamplingConfigError};

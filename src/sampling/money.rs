@@ -3,12 +3,10 @@
 use std::fmt;
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 
-use serde::{Deserialize, Serialize};
-
 const NANOS_PER_USD: f64 = 1e9;
 
 /// Nano-dollars. Arithmetic saturates, so no report can wrap a total.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Money(pub u64);
 
 impl Money {

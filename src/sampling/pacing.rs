@@ -1,11 +1,9 @@
 //! Pacing: the factor that lowers rates until demand fits what the limits allow.
 
-use serde::{Deserialize, Serialize};
-
 use super::config::Limits;
 use super::money::Money;
-use super::tally::Spend;
-use crate::time::{DAY, Day, Millis, SECOND};
+use super::usage::Spend;
+use crate::time::{DAY, Day, Millis, SECOND, Steady, Wall};
 
 /// Demand is averaged over about this many seconds, which is how fast pacing follows a surge.
 const DECAY_SECONDS: f64 = 60.0;
@@ -26,11 +24,16 @@ pub(crate) enum Class {
 }
 
 /// The factors for paced and for unpaced rules.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Pace(pub [f64; 2]);
 
 impl Pace {
     pub const FULL: Self = Self([1.0; 2]);
+
+    /// For factors from storage or another replica: one that is not between 0 and 1 lowers nothing.
+    pub fn checked(factors: [f64; 2]) -> Self {
+        Self(factors.map(|factor| if (0.0..=1.0).contains(&factor) { factor } else { 1.0 }))
+    }
 
     pub fn factor(self, class: Class) -> f64 {
         self.0[class as usize]
@@ -40,15 +43,16 @@ impl Pace {
         Self([self.0[0].min(other.0[0]), self.0[1].min(other.0[1])])
     }
 
-    fn fitting(allowance: f64, [paced, unpaced]: [f64; 2]) -> Self {
-        let fit = |allowed: f64, wanted: f64| if wanted > allowed { allowed / wanted } else { 1.0 };
+    pub(super) fn fitting(allowance: f64, [paced, unpaced]: [f64; 2]) -> Self {
+        // Rounding can leave a hair less than nothing for a class that wants nothing.
+        let fit = |allowed: f64, wanted: f64| if wanted > allowed.max(0.0) { allowed.max(0.0) / wanted } else { 1.0 };
         let unpaced_factor = fit((allowance * UNPACED_SHARE).max(allowance - paced), unpaced);
         Self([fit(allowance - unpaced * unpaced_factor, paced), unpaced_factor])
     }
 }
 
 /// What the configured rates would take, for each class.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Demand {
     pub slots: [f64; 2],
     pub nanos: [f64; 2],
@@ -89,7 +93,7 @@ pub(crate) struct Peers {
 
 /// Where one scope stands against its limits.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Standing {
+pub(crate) struct Headroom {
     pub limits: Limits,
     pub spend: Spend,
     pub next_cost: Money,
@@ -97,25 +101,25 @@ pub(crate) struct Standing {
     pub seconds_left: f64,
 }
 
-impl Standing {
+impl Headroom {
     pub fn is_exhausted(&self) -> bool {
         self.limits.budget.is_some_and(|budget| !self.spend.has_room(self.next_cost, budget))
     }
 }
 
 /// A clock that is set back over midnight has not gone back to yesterday's budget, so this may exceed a day.
-pub(crate) fn seconds_left(day: Day, wall: Millis) -> f64 {
-    ((Millis::from(day) + 1) * DAY).saturating_sub(wall).max(1) as f64 / SECOND as f64
+pub(crate) fn seconds_left(day: Day, wall: Wall) -> f64 {
+    ((Millis::from(day) + 1) * DAY).saturating_sub(wall.0).max(1) as f64 / SECOND as f64
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Pacer {
-    first: Option<Millis>,
-    latest: Millis,
+    first: Option<Steady>,
+    latest: Steady,
     decayed: Demand,
     trickles: [Trickle; 2],
     /// A factor that holds for many records lets them share one verdict in memory.
-    held: Option<Held>,
+    pinned: Option<Pinned>,
     pub peers: Peers,
 }
 
@@ -129,16 +133,16 @@ struct Trickle {
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Held {
+struct Pinned {
     pace: Pace,
-    at: Millis,
+    at: Steady,
     decayed: Demand,
     exhausted: bool,
 }
 
 impl Pacer {
     /// Counts one record, which wants `evaluations`: its rate.
-    pub fn add(&mut self, class: Class, evaluations: f64, demand: Demand, now: Millis) {
+    pub fn add(&mut self, class: Class, evaluations: f64, demand: Demand, now: Steady) {
         let (gap, decay) = self.since_latest(now);
         self.first.get_or_insert(now);
         self.latest = now;
@@ -154,17 +158,17 @@ impl Pacer {
     }
 
     /// The seconds since the latest record, and how much of its demand they leave.
-    fn since_latest(&self, now: Millis) -> (f64, f64) {
+    fn since_latest(&self, now: Steady) -> (f64, f64) {
         if self.first.is_none() || now <= self.latest {
             return (0.0, 1.0);
         }
-        let gap = (now - self.latest) as f64 / SECOND as f64;
+        let gap = now.since(self.latest) as f64 / SECOND as f64;
         (gap, (-gap / DECAY_SECONDS).exp())
     }
 
     /// This process's demand a second, corrected for how briefly it has been watching.
-    pub fn own_demand(&self, now: Millis) -> Demand {
-        let watched = (now.saturating_sub(self.first.unwrap_or(now)) as f64 / SECOND as f64).max(LEAST_SECONDS);
+    pub fn own_demand(&self, now: Steady) -> Demand {
+        let watched = (now.since(self.first.unwrap_or(now)) as f64 / SECOND as f64).max(LEAST_SECONDS);
         let (gap, decay) = self.since_latest(now);
         let mut demand = self.decayed.times(decay / (DECAY_SECONDS * (1.0 - (-watched / DECAY_SECONDS).exp())));
         for (nanos, trickle) in demand.nanos.iter_mut().zip(self.trickles) {
@@ -176,30 +180,31 @@ impl Pacer {
     }
 
     /// The factor in force.
-    pub fn pace(&mut self, standing: &Standing, now: Millis) -> Pace {
-        let exhausted = standing.is_exhausted();
+    pub fn pace(&mut self, headroom: &Headroom, now: Steady) -> Pace {
+        let exhausted = headroom.is_exhausted();
         if let Some(shared) = self.peers.pace.filter(|_| !exhausted) {
             return shared;
         }
-        let fresh =
-            |held: &Held| now < held.at + SECOND && held.exhausted == exhausted && !self.decayed.outgrows(held.decayed);
-        if let Some(held) = self.held.filter(fresh) {
-            return held.pace;
+        let fresh = |pinned: &Pinned| {
+            now < pinned.at + SECOND && pinned.exhausted == exhausted && !self.decayed.outgrows(pinned.decayed)
+        };
+        if let Some(pinned) = self.pinned.filter(fresh) {
+            return pinned.pace;
         }
         // With the budget gone, records should say `over_budget`, not that they were paced to nothing.
-        let limits = Limits { budget: standing.limits.budget.filter(|_| !exhausted), ..standing.limits };
-        let pace = self.work_out(&Standing { limits, ..*standing }, now);
-        self.held = Some(Held { pace, at: now, decayed: self.decayed, exhausted });
+        let limits = Limits { budget: headroom.limits.budget.filter(|_| !exhausted), ..headroom.limits };
+        let pace = self.work_out(&Headroom { limits, ..*headroom }, now);
+        self.pinned = Some(Pinned { pace, at: now, decayed: self.decayed, exhausted });
         pace
     }
 
-    pub fn work_out(&self, standing: &Standing, now: Millis) -> Pace {
+    pub fn work_out(&self, headroom: &Headroom, now: Steady) -> Pace {
         let demand = self.own_demand(now).plus(self.peers.demand);
-        let for_budget = standing.limits.budget.map_or(Pace::FULL, |budget| {
-            let left = (budget - standing.spend.committed()).max(standing.next_cost);
-            Pace::fitting(left.0 as f64 / standing.seconds_left, demand.nanos)
+        let for_budget = headroom.limits.budget.map_or(Pace::FULL, |budget| {
+            let left = (budget - headroom.spend.committed()).max(headroom.next_cost);
+            Pace::fitting(left.0 as f64 / headroom.seconds_left, demand.nanos)
         });
-        let for_throttle = standing.limits.throttle.map_or(Pace::FULL, |throttle| {
+        let for_throttle = headroom.limits.throttle.map_or(Pace::FULL, |throttle| {
             // Aim at λ a minute where λ + 3√λ is the throttle, so that chance seldom reaches it.
             let root = ((9.0 + 4.0 * f64::from(throttle)).sqrt() - 3.0) / 2.0;
             Pace::fitting(root * root / 60.0, demand.slots)

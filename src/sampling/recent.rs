@@ -1,25 +1,23 @@
 //! A map that knows which of its entries was touched longest ago.
 
-use std::collections::{BTreeSet, HashMap};
-use std::hash::Hash;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 
-use serde::{Deserialize, Serialize};
+use crate::time::{Millis, Steady};
 
-use crate::time::Millis;
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Recent<K: Ord + Hash, V> {
-    entries: HashMap<K, (Millis, V), foldhash::fast::RandomState>,
-    by_age: BTreeSet<(Millis, K)>,
+#[derive(Debug, Clone)]
+pub(crate) struct Recent<K: Ord, V> {
+    entries: BTreeMap<K, (Steady, V)>,
+    by_age: BTreeSet<(Steady, K)>,
 }
 
-impl<K: Ord + Hash, V> Default for Recent<K, V> {
+impl<K: Ord, V> Default for Recent<K, V> {
     fn default() -> Self {
-        Self { entries: HashMap::default(), by_age: BTreeSet::new() }
+        Self { entries: BTreeMap::new(), by_age: BTreeSet::new() }
     }
 }
 
-impl<K: Ord + Hash + Copy, V> Recent<K, V> {
+impl<K: Ord + Copy, V> Recent<K, V> {
     pub fn len(&self) -> usize {
         self.entries.len()
     }
@@ -32,7 +30,13 @@ impl<K: Ord + Hash + Copy, V> Recent<K, V> {
         self.entries.iter().map(|(key, (_, value))| (key, value))
     }
 
-    pub fn insert(&mut self, key: K, value: V, now: Millis) {
+    /// In the order of their keys, each with when it was touched.
+    pub fn after(&self, key: Option<K>) -> impl Iterator<Item = (K, Steady, &V)> {
+        let rest = self.entries.range((key.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        rest.map(|(key, (touched, value))| (*key, *touched, value))
+    }
+
+    pub fn insert(&mut self, key: K, value: V, now: Steady) {
         if let Some((touched, _)) = self.entries.insert(key, (now, value)) {
             self.by_age.remove(&(touched, key));
         }
@@ -46,7 +50,7 @@ impl<K: Ord + Hash + Copy, V> Recent<K, V> {
     }
 
     /// The oldest entry, if it is at least `age` old or the map holds more than `capacity`.
-    pub fn pop_stale(&mut self, now: Millis, age: Millis, capacity: usize) -> Option<(K, V)> {
+    pub fn pop_stale(&mut self, now: Steady, age: Millis, capacity: usize) -> Option<(K, V)> {
         let &(touched, key) = self.by_age.first()?;
         if touched + age > now && self.len() <= capacity {
             return None;
@@ -54,7 +58,7 @@ impl<K: Ord + Hash + Copy, V> Recent<K, V> {
         Some((key, self.remove(&key)?))
     }
 
-    pub fn trim(&mut self, now: Millis, age: Millis, capacity: usize) {
+    pub fn trim(&mut self, now: Steady, age: Millis, capacity: usize) {
         while self.pop_stale(now, age, capacity).is_some() {}
     }
 }

@@ -1,14 +1,12 @@
 //! What evaluators send back: costs and scores.
 
-use serde::{Deserialize, Serialize};
-
 use super::account::{CostSource, RecordId};
 use super::draw::digest;
 use super::money::Money;
 use crate::name::Name;
 use crate::time::Day;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Report {
     /// The same for a report that is sent twice.
     pub id: u64,
@@ -16,7 +14,7 @@ pub(crate) struct Report {
     pub content: Content,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Content {
     Cost { amount: Money, source: CostSource },
     Score { metric: Name, value: f64 },
@@ -29,7 +27,7 @@ impl Report {
 }
 
 /// What is known of the record that a report is about.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Subject {
     /// The report names no record.
     Nothing,

@@ -2,33 +2,31 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::recent::Recent;
 use crate::name::Name;
-use crate::time::{DAY, Millis};
+use crate::time::{DAY, Steady};
 
 /// Pairs of app and metric; scores of any further pair are dropped.
 const MAX_SERIES: usize = 1000;
 const Z_95: f64 = 1.96;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Scores {
-    series: BTreeMap<(Name, Name), Series>,
+    pub series: BTreeMap<(Name, Name), Series>,
     /// Σ wy and Σ w of each recent conversation or record, by series number and cluster.
-    clusters: Recent<(u32, u64), (f64, f64)>,
+    pub clusters: Recent<(u32, u64), (f64, f64)>,
 }
 
 /// With a = Σ wy and b = Σ w in each cluster, these sums give Σ (a − mean·b)² for any mean.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct Series {
-    number: u32,
-    count: u64,
-    a: f64,
-    b: f64,
-    aa: f64,
-    ab: f64,
-    bb: f64,
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Series {
+    pub number: u32,
+    pub count: u64,
+    pub a: f64,
+    pub b: f64,
+    pub aa: f64,
+    pub ab: f64,
+    pub bb: f64,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -51,7 +49,7 @@ fn standard_errors(clusters: f64) -> f64 {
 }
 
 impl Scores {
-    pub fn add(&mut self, key: (Name, Name), value: f64, weight: f64, cluster: u64, now: Millis) {
+    pub fn add(&mut self, key: (Name, Name), value: f64, weight: f64, cluster: u64, now: Steady) {
         let known = self.series.len();
         if known >= MAX_SERIES && !self.series.contains_key(&key) {
             return;
@@ -68,7 +66,7 @@ impl Scores {
         series.bb += b * b - old_b * old_b;
     }
 
-    pub fn trim(&mut self, now: Millis, capacity: usize) {
+    pub fn trim(&mut self, now: Steady, capacity: usize) {
         self.clusters.trim(now, DAY, capacity);
     }
 

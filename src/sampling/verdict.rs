@@ -51,7 +51,7 @@ impl fmt::Display for EvalDecisionReason {
 }
 
 /// A decision with the figures behind it. Nothing in it is particular to one record, so records share it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Verdict {
     pub reason: EvalDecisionReason,
     /// The rate that was really applied.
@@ -107,7 +107,7 @@ impl Verdict {
 }
 
 /// What skipped a record whose draw was below its configured rate.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Cause {
     Paced,
     Throttle {

@@ -7,8 +7,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Service;
-use crate::export::queue::Queue;
-use crate::time;
+use crate::clock;
+use crate::route::queue::Queue;
 
 const POLL: Duration = Duration::from_millis(10);
 const LONGEST_REQUEST: Duration = Duration::from_secs(3);
@@ -35,20 +35,17 @@ impl Service {
 
         let is_stored = self.writing.is_some();
         if !is_stored {
-            if engine.fleet.is_up() {
+            if engine.member().is_some_and(|member| member.is_up()) {
                 sleep(LAST_FACTS.min(patience / 8)).await;
             }
             self.decide_all(after(0.5), after(0.7)).await;
         }
         // What storage holds is safe, so a failing backend is not waited for.
-        let is_done = |queue: &Queue| queue.bytes() == 0 || is_stored && queue.tally(|tally| tally.fault.is_some());
-        let all_done = || {
-            // Within a step, a record is no longer open and not yet queued.
-            let _between_steps = engine.pause();
-            engine.queues().iter().all(is_done)
-        };
+        let is_done =
+            |queue: &Queue| queue.is_empty() || is_stored && queue.deliveries(|deliveries| deliveries.fault.is_some());
+        let all_done = || engine.between_steps(|| engine.queues().iter().all(is_done));
         until(after(if is_stored { 0.25 } else { 1.0 }), all_done).await;
-        until(after(1.0), || !engine.fleet.has_parked_reports()).await;
+        until(after(1.0), || engine.member().is_none_or(|member| !member.has_parked_reports())).await;
         self.tasks.shutdown().await;
         if let Some((mut rounds, running)) = self.rounds.take() {
             drop(running);
@@ -59,8 +56,8 @@ impl Service {
         if let Some(writing) = self.writing.take() {
             let _ = spawn_blocking(|| writing.stop()).await;
         }
-        for queue in engine.queues().iter().filter(|queue| queue.bytes() > 0) {
-            let (exporter, spans) = (&queue.name, queue.tally(|tally| tally.queued_spans));
+        for queue in engine.queues().iter().filter(|queue| !queue.is_empty()) {
+            let (exporter, spans) = (&*queue.name, queue.deliveries(|deliveries| deliveries.queued_spans));
             if is_stored {
                 tracing::info!(exporter, spans, "undelivered spans stay in storage for the next start");
             } else {
@@ -79,19 +76,19 @@ impl Service {
     async fn decide_all(&self, others_by: Instant, ledger_by: Instant) {
         let engine = &self.engine;
         let closes = |deferring| {
-            engine.close_all(deferring, time::now());
+            engine.close_all(deferring, clock::now());
             engine.open_records() == 0
         };
         until(others_by, || closes(true)).await;
         until(ledger_by, || closes(false)).await;
         // A claim that is on its way to the ledger cannot be given up until that call ends.
         until(ledger_by + LONGEST_REQUEST, || {
-            engine.give_up_claims(true, time::now());
+            engine.member().inspect(|member| member.give_up_claims(true, clock::now()));
             closes(false)
         })
         .await;
         // A step under way may not yet have told a context that its record is decided.
-        drop(engine.pause());
-        engine.end_idle_contexts(time::now());
+        engine.between_steps(|| ());
+        engine.end_idle_contexts(clock::now());
     }
 }

@@ -1,36 +1,31 @@
 //! Wires the stages together, starts them, and drains them.
 
 mod drain;
+mod idle_pages;
 mod reload;
+mod upkeep;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use tokio::task::{JoinHandle, JoinSet};
-use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use reload::Watch;
 
 use crate::admin::Admin;
 use crate::admin::metrics::{Metrics, MetricsError};
+use crate::clock;
 use crate::config::{Exporter, Listener, MIB, Settings};
-use crate::engine::{Engine, SHARDS};
+use crate::engine::{Engine, Seed};
 use crate::export::courier::{Courier, Link};
 use crate::export::destination::SetupError;
 use crate::ledger::{Ledger, LedgerError};
-use crate::memory::IdlePages;
 use crate::receive::Receiver;
 use crate::server::{Connections, ListenError, Port};
-use crate::store::StoreError;
-use crate::store::writer::{Writer, Writing};
-use crate::time;
+use crate::store::{self, Commits, Directory, Opened, PayloadReader, StoreError, Writing};
 
-/// How late a record may close. Closing and sending many at once is cheaper.
-const TICK: Duration = Duration::from_millis(100);
-const UPKEEP: Duration = Duration::from_millis(200);
 const ADMIN_CONNECTIONS_ROOM: usize = 12 * MIB;
 
 #[derive(Debug, thiserror::Error)]
@@ -48,7 +43,7 @@ pub enum StartError {
 }
 
 pub struct Service {
-    pub engine: Arc<Engine>,
+    pub engine: Engine,
     /// As they are in force.
     settings: Settings,
     receiver: Arc<Receiver>,
@@ -66,6 +61,10 @@ pub struct Service {
     tasks: JoinSet<()>,
 }
 
+pub fn random_seed() -> Seed {
+    Seed { replica: rand::random(), shards: rand::random() }
+}
+
 pub fn link(exporter: &Exporter) -> Result<Link, StartError> {
     Link::new(&exporter.destination).map_err(|cause| StartError::Exporter { name: exporter.name.clone(), cause })
 }
@@ -78,35 +77,56 @@ async fn bind(key: &'static str, listener: Option<&Listener>) -> Result<Option<P
 impl Service {
     /// Everything that can fail is done before any request is taken.
     pub async fn start(settings: Settings) -> Result<Self, StartError> {
-        Self::start_with(Engine::new(&settings, time::now()), settings).await
+        let Some(storage) = &settings.storage else {
+            return Self::start_with(Engine::new(&settings, random_seed(), clock::now()), settings).await;
+        };
+        let directory = Arc::new(Directory::lock(&storage.directory)?);
+        let Opened { engine, writer, commits, reader } =
+            store::open(directory, &settings, storage, random_seed(), clock::now())?;
+        for queue in &engine.queues()[settings.exporters.len()..] {
+            let (exporter, spans) = (&*queue.name, queue.deliveries(|deliveries| deliveries.queued_spans));
+            tracing::warn!(
+                exporter,
+                "storage holds {spans} spans for an exporter that is no longer configured; they are kept until one has \
+                 that name again"
+            );
+        }
+        let mut service = Self::wire(engine, settings, commits, reader).await?;
+        service.writing = Some(writer.start());
+        Ok(service)
     }
 
-    /// The engine must have been made from these settings.
-    pub async fn start_with(mut engine: Engine, settings: Settings) -> Result<Self, StartError> {
-        let journal = settings.storage.as_ref().map(|storage| engine.open_storage(storage, time::now())).transpose()?;
-        let engine = Arc::new(engine);
+    /// The engine must have been made from these settings, which have no storage.
+    pub async fn start_with(engine: Engine, settings: Settings) -> Result<Self, StartError> {
+        Self::wire(engine, settings, Commits::default(), PayloadReader::default()).await
+    }
+
+    async fn wire(
+        engine: Engine,
+        settings: Settings,
+        commits: Commits,
+        reader: PayloadReader,
+    ) -> Result<Self, StartError> {
         let grpc = bind("receivers.otlp.protocols.grpc", settings.receivers.grpc.as_ref()).await?;
         let http = bind("receivers.otlp.protocols.http", settings.receivers.http.as_ref()).await?;
         let admin_port = Port::bind("admin", &settings.admin.endpoint, None).await?;
         let links = settings.exporters.iter().map(link).collect::<Result<Vec<_>, _>>()?;
-        let ledger = settings.ledger.as_ref().map(|ledger| Ledger::new(ledger, engine.clone())).transpose()?;
+        let ledger = settings.ledger.as_ref().zip(engine.member());
+        let ledger = ledger.map(|(ledger, member)| Ledger::new(ledger, member, commits.clone())).transpose()?;
         let ports = [("grpc", &grpc), ("http/protobuf", &http)];
         let urls = ports.into_iter().filter_map(|(protocol, port)| Some((protocol.into(), port.as_ref()?.url())));
-        let metrics = Metrics::new(engine.clone(), settings.telemetry.as_ref())?;
-        let admin = Arc::new(Admin::new(engine.clone(), urls.collect(), metrics));
-        let writer = journal
-            .zip(settings.storage.as_ref())
-            .map(|(journal, storage)| Writer::new(engine.clone(), journal, storage));
-        let writing = writer.transpose()?.map(Writer::start);
+        let metrics = Metrics::new(engine.observer(), settings.telemetry.as_ref())?;
+        let admin = Arc::new(Admin::new(engine.observer(), commits.clone(), urls.collect(), metrics));
 
         let hurry = CancellationToken::new();
         let courier = |(place, (exporter, link)): (usize, (&Exporter, Link))| {
-            Courier::start(engine.clone(), place, exporter.route.forward_headers, link, hurry.clone())
+            let storage = (commits.clone(), reader.clone());
+            Courier::start(engine.outlet(place), storage, exporter.route.forward_headers, link, hurry.clone())
         };
         let mut service = Self {
             couriers: settings.exporters.iter().zip(links).enumerate().map(courier).collect(),
-            receiver: Arc::new(Receiver::new(engine.clone(), &settings.receivers)),
-            connections: Connections::new(engine.shares.usable / 2, engine.connections.clone()),
+            receiver: Arc::new(Receiver::new(engine.intake(), commits.clone(), &settings.receivers)),
+            connections: Connections::new(engine.shares().usable / 2, engine.meters().connections.clone()),
             tasks: JoinSet::new(),
             rounds: ledger.map(|ledger| {
                 let stopping = CancellationToken::new();
@@ -119,45 +139,11 @@ impl Service {
             http,
             admin_port,
             hurry,
-            writing,
+            writing: None,
         };
-        service.keep_time();
+        upkeep::start(&service.engine, &mut service.tasks);
         service.listen();
         Ok(service)
-    }
-
-    fn keep_time(&mut self) {
-        let parts = tokio::runtime::Handle::current().metrics().num_workers().min(SHARDS);
-        for part in 0..parts {
-            let engine = self.engine.clone();
-            self.tasks.spawn(async move {
-                loop {
-                    sleep(TICK).await;
-                    engine.close_due_as_stored(part, parts, time::now).await;
-                }
-            });
-        }
-        let (engine, mut idle_pages) = (self.engine.clone(), IdlePages::new());
-        self.tasks.spawn(async move {
-            loop {
-                sleep(TICK).await;
-                idle_pages.follow(engine.memory_used(), &engine.shares);
-            }
-        });
-        let engine = self.engine.clone();
-        self.tasks.spawn(async move {
-            let mut logged = Vec::new();
-            loop {
-                engine.keep_time(time::now());
-                engine.give_up_claims(false, time::now());
-                for warning in engine.warnings() {
-                    if !logged.contains(&warning) {
-                        tracing::warn!("{}", logged.push_mut(warning));
-                    }
-                }
-                sleep(UPKEEP).await;
-            }
-        });
     }
 
     fn listen(&mut self) {

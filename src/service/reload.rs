@@ -55,7 +55,7 @@ impl Service {
     pub fn reload(&mut self, watch: &mut Watch) {
         watch.loaded = read(&watch.path);
         let result = self.try_reload(watch);
-        self.engine.count(if result.is_ok() { Count::ReloadsApplied } else { Count::ReloadsFailed }, 1);
+        self.engine.count(if result.is_ok() { Count::ReloadsApplied } else { Count::ReloadsFailed });
         match result {
             Ok(()) => tracing::info!("reloaded {}", watch.path.display()),
             Err(error) => tracing::error!("cannot reload, so the old configuration stays in force: {error}"),

@@ -1,18 +1,22 @@
-//! The bytes of a journal file: a header, then frames that are each read whole or not at all.
+//! The bytes around a journal's entries, and the header that gives the directory's version.
 //!
-//! Numbers are little-endian. The header is the magic line, the format version (4 bytes), where the checkpoint
-//! ends (8) and a CRC-32 of all that (4). A frame is its body's length (8), the body's CRC-32 (4), a CRC-32 of
-//! those two (4), and the body: sections, each after its length (8).
+//! Numbers are little-endian. A frame is its body's length (8 bytes), the body's CRC-32 (4), a CRC-32 of those two (4),
+//! and the body; it is read whole or not at all. The header is the magic line, the version (4), a length (8) and a
+//! CRC-32 of all that (4). In version 1 frames follow it, and the length says where their checkpoint ends.
 
-use std::io::{self, IoSlice, Read, Write};
+use std::io;
 
-pub const FORMAT_VERSION: u32 = 1;
+use super::volume::VolumeFile;
+
+pub const FORMAT_VERSION: u32 = 2;
 const MAGIC: &[u8; 18] = b"evalsieve journal\n";
-pub const HEADER_LEN: usize = MAGIC.len() + 16;
+pub const HEADER_LEN: u64 = MAGIC.len() as u64 + 16;
 const FRAME_HEAD_LEN: usize = 16;
+const SEARCH_WINDOW: u64 = 64 * 1024;
 
 pub enum Header {
-    Valid { checkpoint_end: u64 },
+    Current,
+    V1 { checkpoint_end: u64 },
     Newer(u32),
     Damaged,
 }
@@ -22,8 +26,8 @@ fn sealed(fields: &[&[u8]]) -> Vec<u8> {
     [&bytes[..], &crc32fast::hash(&bytes).to_le_bytes()].concat()
 }
 
-pub fn header(checkpoint_end: u64) -> Vec<u8> {
-    sealed(&[MAGIC, &FORMAT_VERSION.to_le_bytes(), &checkpoint_end.to_le_bytes()])
+pub fn header(version: u32, length: u64) -> Vec<u8> {
+    sealed(&[MAGIC, &version.to_le_bytes(), &length.to_le_bytes()])
 }
 
 /// The version is read first, since all after it may differ in a later format.
@@ -33,79 +37,63 @@ pub fn read_header(bytes: &[u8]) -> Header {
     };
     match (u32::from_le_bytes(*version), rest.first_chunk().map(|end| u64::from_le_bytes(*end))) {
         (version, _) if version > FORMAT_VERSION => Header::Newer(version),
-        (_, Some(checkpoint_end)) if bytes == header(checkpoint_end) => Header::Valid { checkpoint_end },
+        (1, Some(checkpoint_end)) if bytes == header(1, checkpoint_end) => Header::V1 { checkpoint_end },
+        _ if bytes == header(FORMAT_VERSION, 0) => Header::Current,
         _ => Header::Damaged,
     }
 }
 
-/// Returns the bytes written.
-pub fn write_frame(file: &mut impl Write, sections: &[Vec<u8>]) -> io::Result<u64> {
-    let lengths: Vec<[u8; 8]> = sections.iter().map(|section| (section.len() as u64).to_le_bytes()).collect();
-    let body = || lengths.iter().zip(sections).flat_map(|(length, section)| [&length[..], section]);
-    let (mut checksum, length) = (crc32fast::Hasher::new(), body().map(<[u8]>::len).sum::<usize>() as u64);
-    body().for_each(|part| checksum.update(part));
-    let head = sealed(&[&length.to_le_bytes(), &checksum.finalize().to_le_bytes()]);
-
-    let mut parts: Vec<IoSlice<'_>> = [&head[..]].into_iter().chain(body()).map(IoSlice::new).collect();
-    let mut parts = &mut parts[..];
-    while !parts.is_empty() {
-        match file.write_vectored(parts)? {
-            0 => return Err(io::ErrorKind::WriteZero.into()),
-            written => IoSlice::advance_slices(&mut parts, written),
-        }
-    }
-    Ok(FRAME_HEAD_LEN as u64 + length)
+/// Returns where it ends.
+pub fn write_frame(file: &mut dyn VolumeFile, offset: u64, body: &[u8]) -> io::Result<u64> {
+    let head = sealed(&[&(body.len() as u64).to_le_bytes(), &crc32fast::hash(body).to_le_bytes()]);
+    file.write(offset, &[&head, body])?;
+    Ok(offset + (head.len() + body.len()) as u64)
 }
 
 pub enum Frame {
     Whole(Vec<u8>),
-    /// It is the last, and was not written to its end.
-    Torn,
+    /// Its bytes are wrong, and another frame follows.
     Damaged,
+    /// Nothing that can be read follows, as when a crash cuts a write short.
+    Torn,
 }
 
-impl Frame {
-    pub fn len_on_disk(body: &[u8]) -> u64 {
-        (FRAME_HEAD_LEN + body.len()) as u64
+/// The body's length and checksum, if these bytes are a frame's head.
+fn head(bytes: &[u8]) -> Option<(u64, u32)> {
+    let (fields, seal) = bytes.split_last_chunk()?;
+    let is_sealed = crc32fast::hash(fields).to_le_bytes() == *seal;
+    is_sealed.then_some((u64::from_le_bytes(*fields.first_chunk()?), u32::from_le_bytes(*fields.last_chunk()?)))
+}
+
+/// With the offset to go on from.
+pub fn read_frame(file: &dyn VolumeFile, offset: u64, size: u64) -> io::Result<(Frame, u64)> {
+    let (mut bytes, start) = ([0; FRAME_HEAD_LEN], offset + FRAME_HEAD_LEN as u64);
+    if start > size {
+        return Ok((Frame::Torn, size));
     }
+    file.read(offset, &mut bytes)?;
+    let end = match head(&bytes) {
+        Some((length, _)) if length > size - start => size,
+        Some((length, checksum)) => {
+            let mut body = vec![0; length as usize];
+            file.read(start, &mut body)?;
+            if crc32fast::hash(&body) == checksum {
+                return Ok((Frame::Whole(body), start + length));
+            }
+            start + length
+        }
+        None => next_head(file, offset + 1, size)?,
+    };
+    Ok((if end < size { Frame::Damaged } else { Frame::Torn }, end))
 }
 
-/// `left` is the number of bytes to the end of the file.
-pub fn read_frame(file: &mut impl Read, left: u64) -> io::Result<Frame> {
-    let Some(left) = left.checked_sub(FRAME_HEAD_LEN as u64) else { return Ok(Frame::Torn) };
-    let (mut length, mut checksum, mut seal) = ([0; 8], [0; 4], [0; 4]);
-    [&mut length[..], &mut checksum, &mut seal].into_iter().try_for_each(|field| file.read_exact(field))?;
-    if !sealed(&[&length, &checksum]).ends_with(&seal) {
-        // A power cut can leave a file longer, with none of the new bytes in it.
-        return Ok(if (length, checksum, seal) == Default::default() && only_zeros(file)? {
-            Frame::Torn
-        } else {
-            Frame::Damaged
-        });
+fn next_head(file: &dyn VolumeFile, from: u64, size: u64) -> io::Result<u64> {
+    for start in (from..size).step_by(SEARCH_WINDOW as usize) {
+        let mut window = vec![0; (size - start).min(SEARCH_WINDOW + FRAME_HEAD_LEN as u64) as usize];
+        file.read(start, &mut window)?;
+        if let Some(place) = window.windows(FRAME_HEAD_LEN).position(|bytes| head(bytes).is_some()) {
+            return Ok(start + place as u64);
+        }
     }
-    let length = u64::from_le_bytes(length);
-    if length > left {
-        return Ok(Frame::Torn);
-    }
-    let mut body = vec![0; length as usize];
-    file.read_exact(&mut body)?;
-    Ok(match crc32fast::hash(&body).to_le_bytes() == checksum {
-        true => Frame::Whole(body),
-        false if length == left => Frame::Torn,
-        false => Frame::Damaged,
-    })
-}
-
-fn only_zeros(file: &mut impl Read) -> io::Result<bool> {
-    let nonzero = io::BufReader::new(file).bytes().find(|byte| !matches!(byte, Ok(0)));
-    Ok(nonzero.transpose()?.is_none())
-}
-
-pub fn sections(mut body: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let (length, rest) = body.split_first_chunk()?;
-        let (section, rest) = rest.split_at_checked(u64::from_le_bytes(*length) as usize)?;
-        body = rest;
-        Some(section)
-    })
+    Ok(size)
 }

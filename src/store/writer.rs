@@ -1,130 +1,223 @@
-//! The thread that writes the journal: one sync for all the changes since the last.
+//! One commit: payload first and then the journal, each with one sync. And when room is won back.
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
 
-use super::journal::{Journal, StoreError};
-use crate::config::{MIB, Storage};
-use crate::engine::Engine;
+use super::commits::Signals;
+use super::journal::Journal;
+use super::payload::{Occupancy, PayloadFiles};
+use super::volume::Volume;
+use crate::config::MIB;
+use crate::engine::keeper::{Changes, Cursor, Keeper, Space};
+use crate::format;
 use crate::logging::warn_seldom;
 use crate::memory::Lease;
+use crate::time::{Millis, SECOND, Steady};
 
-/// Changes that nobody waits for, such as deliveries, are stored this often.
-const UNASKED_EVERY: Duration = Duration::from_millis(200);
-/// After this long without a change, space is given back sooner.
-const QUIET: Duration = Duration::from_secs(2);
-const CHECKPOINT_RETRY: Duration = Duration::from_secs(2);
+const KIB: u64 = 1024;
+/// How many entries of a checkpoint go with one commit. Steps wait while they are gathered, and senders until they are
+/// written.
+const SLICE: usize = 512;
+/// After this long without a change, any room is worth winning back.
+const QUIET: Millis = 2 * SECOND;
+/// Most payload is gone by this age, so a younger file is left to die by itself unless room is short.
+const SETTLED: Millis = 15 * SECOND;
+const CHECKPOINT_RETRY: Millis = 2 * SECOND;
+const VOLUME_FULL: &str = "the volume is full; free some of it, or make it larger";
 
 pub struct Writer {
-    engine: Arc<Engine>,
+    pub(super) signals: Arc<Signals>,
+    keeper: Keeper,
+    volume: Arc<dyn Volume>,
     journal: Journal,
-    /// How far the journal grows past its checkpoint before it is worth replacing.
-    slack: u64,
-    /// Taken from the engine, and not yet on disk.
-    pending: Vec<Vec<u8>>,
-    pending_bytes: Lease,
-    last_change: Instant,
-    next_checkpoint: Instant,
-}
-
-pub struct Writing {
-    engine: Arc<Engine>,
-    stopping: Arc<AtomicBool>,
-    thread: JoinHandle<()>,
+    payload: PayloadFiles,
+    max_size: u64,
+    /// What the directory could grow to: `max_size`, or less on a smaller volume.
+    limit: u64,
+    pub(super) slice: usize,
+    /// Where the checkpoint under way has come to.
+    cursor: Option<Cursor>,
+    is_checkpointing: bool,
+    /// The journal's length when its checkpoint was complete.
+    checkpoint_end: u64,
+    /// Encoded, and not yet on disk.
+    frames: VecDeque<(Vec<u8>, Lease)>,
+    last_change: Steady,
+    next_checkpoint: Steady,
+    pub(super) fault: Option<String>,
 }
 
 impl Writer {
-    pub fn new(engine: Arc<Engine>, journal: Journal, storage: &Storage) -> Result<Self, StoreError> {
-        let (slack, now) = ((storage.max_size / 4).min(64 * MIB as u64), Instant::now());
-        let (pending, pending_bytes) = (Vec::new(), engine.unstored.lease(0));
-        let mut writer =
-            Self { engine, journal, slack, pending, pending_bytes, last_change: now, next_checkpoint: now };
-        if writer.journal.is_new() {
-            writer.checkpoint().map_err(|cause| StoreError::Io { path: storage.directory.clone(), cause })?;
-        }
-        Ok(writer)
+    pub(super) fn new(
+        keeper: Keeper,
+        volume: Arc<dyn Volume>,
+        (journal, payload): (Journal, PayloadFiles),
+        max_size: u64,
+    ) -> Self {
+        let (signals, now) = (Arc::new(Signals::new(keeper.clone())), payload.now);
+        let mut writer = Self {
+            signals,
+            keeper,
+            volume,
+            journal,
+            payload,
+            max_size,
+            limit: max_size,
+            slice: SLICE,
+            cursor: None,
+            is_checkpointing: false,
+            checkpoint_end: 0,
+            frames: VecDeque::new(),
+            last_change: now,
+            next_checkpoint: now,
+            fault: None,
+        };
+        writer.report_space(None);
+        writer
     }
 
-    pub fn start(mut self) -> Writing {
-        let (engine, stopping) = (self.engine.clone(), Arc::new(AtomicBool::new(false)));
-        let stops = stopping.clone();
-        let thread = std::thread::spawn(move || {
-            while !stops.load(SeqCst) {
-                self.engine.commits.wait_until_wanted(UNASKED_EVERY);
-                self.commit(self.is_checkpoint_due());
+    /// Whether the next commit should follow at once.
+    pub fn is_busy(&self) -> bool {
+        self.is_checkpointing && self.frames.is_empty()
+    }
+
+    /// Returns whether all that had changed is on disk.
+    pub fn commit(&mut self, now: Steady) -> bool {
+        self.payload.now = now;
+        let dead = self.payload.dead();
+        let is_stuck = !self.frames.is_empty();
+        if !is_stuck && !self.is_checkpointing && now >= self.next_checkpoint {
+            self.checkpoint_if_due(now.since(self.last_change) >= QUIET);
+        }
+        let cursor = if is_stuck { &mut None } else { &mut self.cursor };
+        let Changes { commit, entries, lease } = self.keeper.take_changes(cursor, self.slice);
+        if !entries.is_empty() {
+            self.frames.push_back((format::journal::encode(&entries, &mut self.payload), lease));
+            self.last_change = if self.is_checkpointing { self.last_change } else { now };
+        }
+        let written = self.write();
+        // Before anyone is answered, so that their next request finds the memory and the room as they are.
+        drop(entries);
+        self.report_space(written.as_ref().err());
+        self.signals.end(commit, written.is_ok());
+        if written.is_ok() {
+            if let Err(error) = self.tidy(dead) {
+                warn_seldom!("storage: cannot delete a file, so its room is not given back: {error}");
             }
-            self.commit(true);
-        });
-        Writing { engine, stopping, thread }
-    }
-
-    #[cfg(test)]
-    pub fn into_journal(self) -> Journal {
-        self.journal
-    }
-
-    fn is_checkpoint_due(&self) -> bool {
-        let Journal { length, checkpoint_length, .. } = self.journal;
-        let held = self.engine.held() as u64;
-        let has_grown = length > (3 * held).max(checkpoint_length + self.slack);
-        let is_stale = length > checkpoint_length && length > 2 * held && self.last_change.elapsed() > QUIET;
-        (has_grown || is_stale || !self.pending.is_empty()) && Instant::now() >= self.next_checkpoint
-    }
-
-    pub fn commit(&mut self, with_checkpoint: bool) {
-        if with_checkpoint {
-            let Err(error) = self.checkpoint() else { return };
-            warn_seldom!("storage: cannot write a checkpoint, so space is not given back: {error}");
-            self.next_checkpoint = Instant::now() + CHECKPOINT_RETRY;
+            self.report_space(None);
         }
-        let commit = self.engine.pause().take_changes(&mut self.pending);
-        self.pending_bytes.set(self.pending.iter().map(Vec::capacity).sum());
-        let mut fault = None;
-        if !self.pending.is_empty() {
-            self.last_change = Instant::now();
-            fault = self.journal.append(&self.pending).err().map(|error| error.to_string());
-        }
-        self.end(commit, fault);
+        written.is_ok()
     }
 
-    fn checkpoint(&mut self) -> io::Result<()> {
-        let mut checkpoint = self.journal.begin_checkpoint()?;
-        let paused = self.engine.pause();
-        let commit = paused.take_changes(&mut self.pending);
-        self.pending_bytes.set(self.pending.iter().map(Vec::capacity).sum());
-        paused.snapshot(|entry| checkpoint.add(entry))?;
-        drop(paused);
-        self.journal.replace_with(checkpoint)?;
-        self.end(commit, None);
+    fn write(&mut self) -> io::Result<()> {
+        self.payload.flush()?;
+        self.payload.let_go(&self.keeper.meters().cached, self.keeper.shares().cached());
+        while let Some((body, _)) = self.frames.front() {
+            self.journal.append(body)?;
+            self.frames.pop_front();
+        }
         Ok(())
     }
 
-    fn end(&mut self, commit: u64, fault: Option<String>) {
-        match (self.engine.commits.fault(), &fault) {
+    fn tidy(&mut self, dead: Vec<u32>) -> io::Result<()> {
+        if self.is_checkpointing && self.cursor.is_none() {
+            (self.is_checkpointing, self.checkpoint_end) = (false, self.journal.length);
+            self.payload.vacate(&[]);
+            self.journal
+                .end_checkpoint()
+                .inspect_err(|_| self.next_checkpoint = self.payload.now + CHECKPOINT_RETRY)?;
+        }
+        dead.into_iter().try_for_each(|number| self.payload.remove(number))?;
+        self.journal.reserve(self.headroom());
+        self.payload.reserve();
+        Ok(())
+    }
+
+    fn headroom(&self) -> u64 {
+        (self.limit / 256).clamp(16 * KIB, MIB as u64)
+    }
+
+    fn occupied(&self) -> u64 {
+        self.journal.size() + self.payload.size()
+    }
+
+    /// The rest is for a checkpoint, and for the blobs that it moves.
+    fn room(&self) -> u64 {
+        self.limit - self.limit / 16 - (self.keeper.index_bytes() as u64).min(self.limit / 4)
+    }
+
+    fn report_space(&mut self, error: Option<&io::Error>) {
+        let (occupied, free) = (self.occupied(), self.volume.free_bytes().unwrap_or(u64::MAX));
+        self.limit = self.max_size.min(occupied.saturating_add(free));
+        // Small enough that losing or vacating one is a small part of the whole.
+        self.payload.file_size = (self.limit / 64).clamp(32 * KIB, 16 * MIB as u64);
+        let fault = error.map(ToString::to_string).or_else(|| (free < self.headroom()).then(|| VOLUME_FULL.to_owned()));
+        match (&self.fault, &fault) {
             (None, Some(cause)) => {
                 tracing::error!("storage: cannot write, so requests are refused until it can: {cause}")
             }
             (Some(_), None) => tracing::info!("storage: writing works again"),
             _ => {}
         }
-        if fault.is_none() {
-            self.pending.clear();
-            self.pending_bytes.set(0);
-        }
-        self.engine.commits.end(commit, fault);
+        self.fault = fault.clone();
+        self.keeper.set_space(Space { room: self.room() as usize, occupied: occupied as usize, fault });
     }
-}
 
-impl Writing {
-    /// Writes a last checkpoint, and unlocks the directory.
-    pub fn stop(self) {
-        self.stopping.store(true, SeqCst);
-        self.engine.commits.want();
-        if self.thread.join().is_err() {
-            tracing::error!("storage: the writer failed; what was acknowledged is in the journal");
+    fn checkpoint_if_due(&mut self, is_quiet: bool) {
+        let (index, is_short) = (self.keeper.index_bytes() as u64, self.occupied() > self.room() / 4 * 3);
+        // A restart reads it all, so it is bounded by the memory too.
+        let slack = (self.limit / 64).min(self.keeper.shares().limit as u64 / 8).min(32 * MIB as u64);
+        let (length, slack) = (self.journal.length, if is_quiet { 0 } else { slack });
+        let has_grown = length > (2 * index).max(self.checkpoint_end + slack);
+
+        let (sparse, gain) = self.sparse_files(index, is_short);
+        let worth = if is_short { self.limit / 64 } else { (2 * index).max(self.payload.file_size) };
+        let wins_room = gain > if is_quiet { index } else { worth };
+        if has_grown || wins_room || !self.journal.is_complete() {
+            self.begin_checkpoint(&sparse);
         }
+    }
+
+    /// The files most worth vacating, as far as there is room to, and how many bytes that would win.
+    fn sparse_files(&self, index: u64, is_short: bool) -> (Vec<u32>, u64) {
+        let is_sparse = |file: &Occupancy| match is_short {
+            true => file.live < file.size / 16 * 15 && (file.age >= SETTLED || !file.was_vacated),
+            false => file.live < file.size / 2 && file.age >= SETTLED,
+        };
+        let mut sparse = Vec::from_iter(self.payload.occupancy().filter(is_sparse));
+        sparse.sort_by_key(|file| file.live * 1024 / file.size);
+        // Requests may fill all the rest meanwhile.
+        let mut spare = (self.limit / 16).min(self.limit.saturating_sub(self.occupied() + index)) / 4 * 3;
+        sparse.retain(|file| spare.checked_sub(file.live).map(|left| spare = left).is_some());
+        (sparse.iter().map(|file| file.number).collect(), sparse.iter().map(|file| file.size - file.live).sum())
+    }
+
+    pub(super) fn begin_checkpoint(&mut self, vacating: &[u32]) {
+        if let Err(error) = self.journal.begin_checkpoint() {
+            self.next_checkpoint = self.payload.now + CHECKPOINT_RETRY;
+            return warn_seldom!("storage: cannot begin a checkpoint, so room is not given back: {error}");
+        }
+        self.payload.vacate(vacating);
+        (self.cursor, self.is_checkpointing) = (Some(Cursor::default()), true);
+    }
+
+    /// Commits until any checkpoint is complete, and returns whether it is.
+    pub(super) fn finish_checkpoint(&mut self, now: Steady) -> bool {
+        while self.commit(now) {
+            if !self.is_checkpointing {
+                return true;
+            }
+        }
+        false
+    }
+
+    pub(super) fn close(mut self, now: Steady) {
+        // As after a quiet while: the second round deletes what the first one's changes have freed.
+        let quiet = now + SETTLED;
+        self.finish_checkpoint(now);
+        self.finish_checkpoint(quiet);
+        self.next_checkpoint = quiet + CHECKPOINT_RETRY;
+        self.commit(quiet);
     }
 }

@@ -9,7 +9,7 @@ use super::judge;
 use super::trace::{Trace, roots_request};
 use crate::engine::Engine;
 use crate::otlp::{scan, write};
-use crate::time::{Millis, SECOND};
+use crate::time::{Millis, Moment, SECOND};
 
 /// Well below the minute over which pacing and the throttle look back.
 const STEP: Millis = 10 * SECOND;
@@ -26,22 +26,23 @@ pub fn play(
     mut traffic: impl FnMut(Millis, Millis) -> Vec<Trace>,
 ) -> Played {
     for now in (from..).step_by(STEP as usize).take_while(|now| *now < until()) {
-        engine.close_due(0, 1, now);
+        engine.close_due(Moment::at(now));
         judge_chosen(engine, now)?;
-        engine.keep_time(now);
+        engine.keep_time(Moment::at(now));
         receive(engine, traffic(now, STEP), now)?;
     }
     Ok(())
 }
 
 fn receive(engine: &Engine, traces: Vec<Trace>, now: Millis) -> Played {
-    let (request, policy) = (roots_request(traces, now), engine.policy());
-    Ok(engine.ingest(&scan::scan(&request, &Arc::default(), &policy.keys)?, &policy, now)?)
+    let (request, policy) = (roots_request(traces, now), engine.intake().policy());
+    engine.intake().ingest(&scan::scan(&request, &Arc::default(), &policy.keys)?, &policy, Moment::at(now))?;
+    Ok(())
 }
 
 fn judge_chosen(engine: &Engine, now: Millis) -> Played {
     let batch = engine.queues()[JUDGE].take(usize::MAX);
-    let spans: Vec<_> = batch.iter().flat_map(|queued| queued.item.pieces()).cloned().collect();
-    engine.finish_delivery(JUDGE, &batch, &vec![true; batch.len()], Default::default(), now);
+    let spans: Vec<_> = batch.iter().flat_map(|queued| queued.item.pieces(|blob| blob.bytes())).collect();
+    engine.outlet(JUDGE).finish(&batch, &vec![true; batch.len()], Default::default(), Moment::at(now));
     receive(engine, judge::evaluate(&write::request(&spans))?, now)
 }

@@ -11,9 +11,10 @@ use super::judge::{Judge, PRICE_USD};
 use super::trace::{Sdk, Trace};
 use super::{DemoError, history, receiver, settings};
 use crate::cli::{Failure, print};
+use crate::clock;
 use crate::engine::Engine;
-use crate::service::Service;
-use crate::time::{self, DAY, HOUR, MINUTE, Millis, SECOND};
+use crate::service::{self, Service};
+use crate::time::{DAY, HOUR, MINUTE, Millis, Moment, SECOND};
 
 const TICK: Millis = 200;
 
@@ -64,10 +65,11 @@ fn traffic(dice: &mut Dice, now: Millis, length: Millis) -> Vec<Trace> {
 pub async fn run() -> Result<(), Failure> {
     let mut judge = Judge::bind().await?;
     let settings = settings(&format!("{SAMPLING}\n  cost_estimate: {PRICE_USD}"), &judge)?;
-    let midnight = Millis::from(time::day_of(time::now())) * DAY;
-    let (engine, mut dice) = (Engine::new(&settings, midnight), Dice::seed_from_u64(midnight));
+    let midnight = Millis::from(clock::now().wall.day()) * DAY;
+    let engine = Engine::new(&settings, service::random_seed(), Moment::at(midnight));
+    let mut dice = Dice::seed_from_u64(midnight);
     print("Playing today's made-up traffic since midnight UTC on a fast clock...")?;
-    history::play(&engine, midnight, time::now, |now, length| traffic(&mut dice, now, length))
+    history::play(&engine, midnight, || clock::now().wall.0, |now, length| traffic(&mut dice, now, length))
         .map_err(DemoError::History)?;
 
     let [mut interrupt, mut terminate] = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
@@ -86,7 +88,7 @@ pub async fn run() -> Result<(), Failure> {
             _ = terminate.recv() => break,
             () = tokio::time::sleep(Duration::from_millis(TICK)) => {}
         }
-        traffic(&mut dice, time::now(), TICK).into_iter().for_each(|trace| sdk.send(trace));
+        traffic(&mut dice, clock::now().wall.0, TICK).into_iter().for_each(|trace| sdk.send(trace));
     }
     judge.stop().await;
     Ok(())

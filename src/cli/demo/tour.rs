@@ -13,11 +13,12 @@ use super::trace::Sdk;
 use super::{DemoError, receiver, settings};
 use crate::cli::figures::{count, percent, usd};
 use crate::cli::{Failure, print};
-use crate::engine::Engine;
+use crate::clock;
+use crate::engine::Observer;
 use crate::engine::status::{Reasons, Status};
 use crate::sampling::EvalDecisionReason::{Evaluated, OverBudget};
 use crate::service::Service;
-use crate::time;
+use crate::time::Wall;
 
 const SHOP: App = App { name: "shop", failures: 0.04, quality: 0.87 };
 const CRAWLER: App = App { name: "crawler", failures: 0.0, quality: 0.6 };
@@ -60,16 +61,16 @@ async fn play(requests: &[Request]) -> Result<Option<String>, Failure> {
     judge.start(receiver(&service))?;
     let sdk = Sdk::new("apps", receiver(&service))?;
     requests.iter().for_each(|request| sdk.send(request.trace()));
-    let status = once_judged(&service.engine, requests.len() as u64).await?;
+    let status = once_judged(&service.engine.observer(), requests.len() as u64).await?;
     judge.stop().await;
-    let is_one_day = time::day_of(status.started_ms) == time::day_of(time::now());
-    Ok(is_one_day.then(|| outcome(&status, &service.engine, requests)))
+    let is_one_day = Wall(status.started_ms).day() == clock::now().wall.day();
+    Ok(is_one_day.then(|| outcome(&status, &service.engine.observer(), requests)))
 }
 
-async fn once_judged(engine: &Engine, sent: u64) -> Result<Status, DemoError> {
+async fn once_judged(observer: &Observer, sent: u64) -> Result<Status, DemoError> {
     let deadline = Instant::now() + PATIENCE;
     loop {
-        let status = engine.status(time::now());
+        let status = observer.status(clock::now());
         let decided = status.decisions.values().sum();
         if decided == sent && status.budget.cost_reports["counted"] == status.decisions[&Evaluated] {
             return Ok(status);
@@ -81,7 +82,7 @@ async fn once_judged(engine: &Engine, sent: u64) -> Result<Status, DemoError> {
     }
 }
 
-fn outcome(status: &Status, engine: &Engine, requests: &[Request]) -> String {
+fn outcome(status: &Status, observer: &Observer, requests: &[Request]) -> String {
     let judged =
         |decisions: &Reasons| format!("{} of {}", count(decisions[&Evaluated]), count(decisions.values().sum()));
     let mut lines = vec![format!(
@@ -102,7 +103,7 @@ fn outcome(status: &Status, engine: &Engine, requests: &[Request]) -> String {
         ));
     }
 
-    let explain = |request: &Request| engine.explain(&request.id, None, status.now_ms);
+    let explain = |request: &Request| observer.explain(&request.id, None, clock::now());
     let reason = |request: &Request| explain(request).stamp.map(|stamp| stamp.eval_decision_reason);
     let shop = || requests.iter().filter(|request| request.app == SHOP.name);
     if let Some(score) = status.scores.iter().find(|score| score.app == SHOP.name) {

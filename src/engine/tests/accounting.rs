@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 use super::model::{self, CONTEXT, EVALUATORS, EXPORTERS, Kind, Model, Planned, Rates, SpanKey};
 use super::rig::{DECISIONS, JUDGE, Received, Rig, Sending, span};
 use crate::config::MIB;
-use crate::export::queue::{Loss, Queued};
+use crate::route::queue::{Loss, Queued};
 use crate::sampling::account::RecordId;
 use crate::time::{DAY, HOUR, SECOND};
 
@@ -103,22 +103,24 @@ impl Run {
         for queued in &batch {
             let fault = [Loss::Refused, Loss::Rejected, Loss::TooLarge, Loss::RetriesExhausted]
                 .get(self.rng.random_range(0..16));
-            fault.inspect(|loss| lost[**loss as usize] += queued.item.pieces().len() as u64);
+            fault.inspect(|loss| lost[**loss as usize] += queued.item.spans());
             taken.push(fault.is_none());
             self.judged.extend(queued.item.record.filter(|_| fault.is_none()));
             assert!(queued.item.record.is_none() || EVALUATORS.contains(&place));
             let key = |span: Received| (span.trace(), if place == DECISIONS { 0 } else { span.id() });
-            self.finished[place].extend(Received::all_in(queued).map(key));
+            self.finished[place].extend(self.rig.spans_in(queued).into_iter().map(key));
         }
         self.lost[place] += lost.iter().sum::<u64>();
-        self.rig.engine.finish_delivery(place, &batch, &taken, lost, self.rig.wall());
+        self.rig.engine.outlet(place).finish(&batch, &taken, lost, self.rig.moment());
     }
 
     fn check_counts(&self, seed: u64) {
         assert_eq!(self.rig.engine.open_records(), self.model.open_records(), "seed {seed}");
         for (place, queue) in self.rig.engine.queues().iter().enumerate() {
             let [owed, finished] = [&self.model.owed, &self.finished].map(|spans| spans[place].len() as u64);
-            let counts = queue.tally(|tally| (tally.sent_spans, tally.lost_spans.iter().sum(), tally.queued_spans));
+            let counts = queue.deliveries(|deliveries| {
+                (deliveries.sent_spans, deliveries.lost_spans.iter().sum(), deliveries.queued_spans)
+            });
             let lost = self.lost[place];
             assert_eq!(counts, (finished - lost, lost, owed - finished), "seed {seed}, {}", queue.name);
         }
@@ -162,8 +164,7 @@ fn each_exporter_gets_what_a_plain_model_says_and_memory_returns_to_zero() {
         assert_eq!((status.budget.limits.spent_usd, status.budget.limits.reserved_usd), (run.judged.len() as f64, 0.0));
         run.wait(DAY);
         let engine = &run.rig.engine;
-        let memory = [run.rig.open_bytes(), engine.queued_bytes(), engine.remembered_bytes(), engine.admitted.total()];
-        assert_eq!(memory, [0; 4], "seed {seed}");
+        assert_eq!(engine.memory_used() - engine.meters().origins.total(), 0, "seed {seed}");
     }
 }
 

@@ -85,7 +85,7 @@ fn short_of_memory_the_oldest_records_of_the_app_that_holds_most_close() {
         rig.at(trace).send([span(trace, 2, 1).from("noisy").weighing(MIB / 2)]);
         closed.extend(rig.deliver(DECISIONS));
         rig.deliver(JUDGE);
-        assert!(rig.open_bytes() <= rig.engine.shares.capacity);
+        assert!(rig.open_bytes() <= rig.engine.shares().capacity);
     }
     assert!(closed.iter().all(|decision| decision.get("closed_by") == "memory"));
     assert!(closed.iter().map(|decision| decision.trace()).eq(1..=closed.len() as u64));
@@ -108,7 +108,7 @@ fn full_queues_refuse_a_whole_request_and_close_nothing_early() {
 fn stopping_closes_what_is_open() {
     let rig = Rig::new("");
     rig.send([span(1, 2, 1)]);
-    rig.engine.close_all(false, rig.wall());
+    rig.engine.close_all(false, rig.moment());
     assert_eq!(rig.only_decision().get("closed_by"), "shutdown");
     assert_eq!((rig.delivered_ids(JUDGE), rig.open_bytes()), (vec![2], 0));
 }
@@ -162,7 +162,7 @@ fn without_room_the_skipped_are_forgotten_first_and_the_status_says_so() {
         rig.send((1..=1000).map(|trace| span(step * 1000 + trace, 1, 0)));
         rig.at((step + 1) * 10 * SECOND);
         _ = [DECISIONS, JUDGE].map(|place| rig.deliver(place));
-        assert!(rig.engine.remembered_bytes() <= 16 * MIB / 10);
+        assert!(rig.engine.0.remembered_bytes() <= 16 * MIB / 10);
     }
     let records = rig.status().records;
     assert!(records.skipped_horizon_seconds < 300 && records.chosen_horizon_seconds == 86_400, "{records:?}");

@@ -2,6 +2,7 @@
 
 use super::rig::{JUDGE, Rig, Sending, record_id, span};
 use crate::config::MIB;
+use crate::route::queue::Loss;
 use crate::sampling::account::{CostSource, RecordId};
 use crate::sampling::money::Money;
 use crate::sampling::report::{Content, Report};
@@ -24,7 +25,10 @@ fn evaluation(trace: u64, id: u64, usd: f64) -> Sending {
 
 fn post(rig: &Rig, id: u64, trace: Option<u64>, usd: f64) {
     let content = Content::Cost { amount: Money::from_usd(usd).unwrap(), source: CostSource::Posted };
-    rig.engine.report(Report { id, record: trace.map(|trace| RecordId::of(&record_id(trace))), content }, rig.wall());
+    rig.engine
+        .intake()
+        .report(Report { id, record: trace.map(|trace| RecordId::of(&record_id(trace))), content }, rig.moment())
+        .unwrap();
 }
 
 /// Spent, reserved and unbudgeted.
@@ -110,7 +114,12 @@ fn a_reservation_waits_for_delivery_and_then_for_cost_settle_since_the_last_repo
 fn a_record_that_the_evaluator_refuses_gives_back_its_reservation() {
     let mut rig = decided("cost_estimate: 4");
     let batch = rig.engine.queues()[JUDGE].take(usize::MAX);
-    rig.engine.finish_delivery(JUDGE, &batch, &[false], [1, 0, 0, 0, 0], rig.wall());
+    rig.engine.outlet(JUDGE).finish(
+        &batch,
+        &[false],
+        Loss::ALL.map(|loss| u64::from(loss == Loss::Refused)),
+        rig.moment(),
+    );
     assert_eq!((money(&rig), money(rig.at(HOUR))), ([0.0; 3], [0.0; 3]));
 }
 

@@ -9,11 +9,12 @@ use prost::Message;
 use serde_json::{Value as Json, json};
 
 use crate::config::{self, Settings};
-use crate::engine::{Engine, NotTaken, status};
-use crate::export::queue::Queued;
+use crate::engine::{Engine, NotTaken, Seed, status};
 use crate::otlp::scan::scan;
+use crate::route::queue::Queued;
 use crate::sampling::draw::draw;
-use crate::time::{DAY, HOUR, Millis};
+use crate::store::PayloadReader;
+use crate::time::{DAY, HOUR, Millis, Moment};
 
 /// Noon, UTC.
 pub const START: Millis = 20_000 * DAY + 12 * HOUR;
@@ -118,10 +119,6 @@ pub fn drawing(range: std::ops::Range<f64>) -> impl Iterator<Item = u64> {
 pub struct Received(Span);
 
 impl Received {
-    pub fn all_in(queued: &Queued) -> impl Iterator<Item = Self> {
-        queued.item.pieces().iter().map(|piece| Self(Span::decode(piece.span.clone()).unwrap()))
-    }
-
     pub fn trace(&self) -> u64 {
         number(&self.0.trace_id)
     }
@@ -154,23 +151,32 @@ pub struct Rig {
     pub engine: Engine,
     /// Since [`START`].
     pub now: Millis,
+    pub reader: PayloadReader,
 }
 
-fn settings(yaml: &str) -> Settings {
+pub fn settings(yaml: &str) -> Settings {
     config::from_yaml(&format!("{EXPORTERS}\n{yaml}"))
 }
 
 impl Rig {
     pub fn new(yaml: &str) -> Self {
-        Self { engine: Engine::new(&settings(yaml), START), now: 0 }
+        let engine = Engine::new(&settings(yaml), Seed::default(), Moment::at(START));
+        Self { engine, now: 0, reader: PayloadReader::default() }
     }
 
     pub fn reload(&self, yaml: &str) {
         self.engine.reload(&settings(yaml));
     }
 
-    pub fn wall(&self) -> Millis {
-        START + self.now
+    pub fn moment(&self) -> Moment {
+        Moment::at(START + self.now)
+    }
+
+    pub fn spans_in(&self, queued: &Queued) -> Vec<Received> {
+        let loaded =
+            self.reader.read(&Vec::from_iter(queued.item.payloads().map(|payload| payload.blob.clone()))).unwrap();
+        let pieces = queued.item.pieces(|blob| loaded.get(blob));
+        pieces.into_iter().map(|piece| Received(Span::decode(piece.span).unwrap())).collect()
     }
 
     /// As one request.
@@ -182,8 +188,11 @@ impl Rig {
         };
         let request =
             ExportTraceServiceRequest { resource_spans: spans.into_iter().map(wrap).collect() }.encode_to_vec();
-        let policy = self.engine.policy();
-        self.engine.ingest(&scan(&request, &Default::default(), &policy.keys).unwrap(), &policy, self.wall())
+        let policy = self.engine.intake().policy();
+        self.engine
+            .intake()
+            .ingest(&scan(&request, &Default::default(), &policy.keys).unwrap(), &policy, self.moment())
+            .map(drop)
     }
 
     #[track_caller]
@@ -194,16 +203,16 @@ impl Rig {
     /// Moves the clock, and does what is due.
     pub fn at(&mut self, now: Millis) -> &mut Self {
         self.now = now;
-        self.engine.close_due(0, 1, self.wall());
-        self.engine.keep_time(self.wall());
+        self.engine.close_due(self.moment());
+        self.engine.keep_time(self.moment());
         self
     }
 
     /// Empties an exporter's queue into a backend that takes everything.
     pub fn deliver(&self, place: usize) -> Vec<Received> {
         let batch = self.engine.queues()[place].take(usize::MAX);
-        self.engine.finish_delivery(place, &batch, &vec![true; batch.len()], Default::default(), self.wall());
-        batch.iter().flat_map(Received::all_in).collect()
+        self.engine.outlet(place).finish(&batch, &vec![true; batch.len()], Default::default(), self.moment());
+        batch.iter().flat_map(|queued| self.spans_in(queued)).collect()
     }
 
     pub fn delivered_ids(&self, place: usize) -> Vec<u64> {
@@ -224,10 +233,10 @@ impl Rig {
     }
 
     pub fn status(&self) -> status::Status {
-        self.engine.status(self.wall())
+        self.engine.observer().status(self.moment())
     }
 
     pub fn open_bytes(&self) -> usize {
-        self.engine.sum(|cell| &cell.open_bytes)
+        self.engine.0.open_bulk().total()
     }
 }

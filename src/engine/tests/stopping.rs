@@ -3,9 +3,9 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
+use crate::clock;
 use crate::config::{self, Signal};
 use crate::service::Service;
-use crate::time;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_drain_waits_for_a_step_that_has_yet_to_queue_its_output() {
@@ -18,7 +18,7 @@ exporters: {debug: {signals: [logs]}}",
     let engine = service.engine.clone();
     let ((begun, has_begun), (drained, has_drained)) = (mpsc::channel(), mpsc::channel::<()>());
     let stepping = std::thread::spawn(move || {
-        engine.step(time::now(), |step| {
+        engine.0.step(clock::now(), |step| {
             step.policy.routes.whole(Signal::Logs, b"", &Default::default(), &mut step.out.items);
             begun.send(()).unwrap();
             // Time enough for a drain that does not wait to end.

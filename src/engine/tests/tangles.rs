@@ -49,8 +49,8 @@ sampling: {{sample_rate: 0.5}}"
         while !unsent.is_empty() {
             rig.send(unsent.drain(..rng.random_range(1..8).min(unsent.len())));
             match rng.random_range(0..20) {
-                0 => rig.engine.close_all(false, rig.wall()),
-                1 => rig.engine.end_idle_contexts(rig.wall()),
+                0 => rig.engine.close_all(false, rig.moment()),
+                1 => rig.engine.end_idle_contexts(rig.moment()),
                 _ => _ = rig.at(rig.now + [0, 1, 1, 6, 45].choose(rng).unwrap() * SECOND),
             }
         }
@@ -67,6 +67,6 @@ sampling: {{sample_rate: 0.5}}"
         for ids in [judged.iter().map(|span| span.id()).collect(), rig.delivered_ids(DECISIONS)] {
             assert_eq!(BTreeSet::from_iter(&ids).len(), ids.len(), "seed {seed}");
         }
-        assert_eq!((rig.open_bytes(), rig.engine.remembered_bytes()), (0, 0), "seed {seed}");
+        assert_eq!((rig.open_bytes(), rig.engine.0.remembered_bytes()), (0, 0), "seed {seed}");
     }
 }

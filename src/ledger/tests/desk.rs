@@ -1,6 +1,5 @@
 //! Engines that are driven by hand: one alone, or three that share a Valkey.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
@@ -9,6 +8,7 @@ use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
 use prost::Message;
 
 use super::valkey::Valkey;
+use crate::clock;
 use crate::config::{self, Settings};
 use crate::engine::status::Status;
 use crate::engine::{Asked, Engine};
@@ -19,10 +19,11 @@ use crate::sampling::account::{CostSource, RecordId};
 use crate::sampling::money::Money;
 use crate::sampling::report::{Content, Report};
 use crate::sampling::verdict::Verdict;
-use crate::time::{self, DAY, MINUTE, Millis, SECOND};
+use crate::service::random_seed;
+use crate::time::{DAY, MINUTE, Millis, Moment, SECOND};
 
 pub struct Replica {
-    pub engine: Arc<Engine>,
+    pub engine: Engine,
     pub ledger: Option<Ledger>,
 }
 
@@ -32,6 +33,8 @@ pub struct Desk {
     settings: Settings,
     /// Each record, question and report goes to the next replica.
     turn: usize,
+    /// How far the engines' steady time has been moved ahead.
+    passed: Millis,
 }
 
 pub fn key(id: &str) -> Key {
@@ -58,9 +61,10 @@ impl Replica {
     pub fn take(&self, span: Span) {
         let scope_spans = vec![ScopeSpans { spans: vec![span], ..Default::default() }];
         let resource_spans = vec![ResourceSpans { scope_spans, ..Default::default() }];
-        let (request, policy) = (ExportTraceServiceRequest { resource_spans }.encode_to_vec(), self.engine.policy());
+        let (request, policy) =
+            (ExportTraceServiceRequest { resource_spans }.encode_to_vec(), self.engine.intake().policy());
         let scanned = scan::scan(&request, &Default::default(), &policy.keys).unwrap();
-        self.engine.ingest(&scanned, &policy, time::now()).unwrap();
+        self.engine.intake().ingest(&scanned, &policy, clock::now()).unwrap();
     }
 }
 
@@ -68,7 +72,7 @@ impl Desk {
     /// `sampling` is that section of the configuration.
     pub async fn new(valkey: Option<Valkey>, sampling: &str) -> Self {
         // Valkey's clock cannot be set, and no test may span two days.
-        let to_midnight = DAY - time::now() % DAY;
+        let to_midnight = DAY - clock::now().wall.0 % DAY;
         if to_midnight < 2 * MINUTE {
             tokio::time::sleep(Duration::from_millis(to_midnight + SECOND)).await;
         }
@@ -77,14 +81,18 @@ impl Desk {
         let settings =
             config::from_yaml(&format!("{{sampling: {sampling}, ledger: {ledger}, exporters: {exporters}}}"));
         let count = if valkey.is_some() { 3 } else { 1 };
-        let mut desk = Self { replicas: Vec::new(), valkey, settings, turn: 0 };
+        let mut desk = Self { replicas: Vec::new(), valkey, settings, turn: 0, passed: 0 };
         (0..count).for_each(|_| desk.add_replica());
         desk
     }
 
     pub fn add_replica(&mut self) {
-        let engine = Arc::new(Engine::new(&self.settings, time::now()));
-        let ledger = self.settings.ledger.as_ref().map(|ledger| Ledger::new(ledger, engine.clone()).unwrap());
+        let engine = Engine::new(&self.settings, random_seed(), clock::now());
+        let ledger = self
+            .settings
+            .ledger
+            .as_ref()
+            .map(|ledger| Ledger::new(ledger, engine.member().unwrap(), Default::default()).unwrap());
         self.replicas.push(Replica { engine, ledger });
     }
 
@@ -120,14 +128,14 @@ impl Desk {
         let place = self.next();
         let stated = [("record_id", id), ("span_type", "record_root")];
         self.replicas[place].take(span(id, 1, 0, &[&stated, attributes].concat()));
-        self.replicas[place].engine.close_all(true, time::now());
+        self.replicas[place].engine.close_all(true, clock::now());
     }
 
     /// The verdict that every replica comes to hold.
     pub async fn verdict(&mut self, id: &str) -> Verdict {
-        let knows = |replica: &Replica| replica.engine.explain(id, None, time::now()).stamp.is_some();
+        let knows = |replica: &Replica| replica.engine.observer().explain(id, None, clock::now()).stamp.is_some();
         self.share_until(|desk| desk.replicas.iter().all(knows)).await;
-        let answer = |replica: &Replica| match replica.engine.ask(key(id), id, None, time::now()) {
+        let answer = |replica: &Replica| match replica.engine.intake().ask(key(id), id, None, clock::now()) {
             Ok(Asked::Answered(verdict)) => verdict,
             _ => panic!("{id} is not decided"),
         };
@@ -153,7 +161,7 @@ impl Desk {
     /// Asks every replica at once, as callers of `/v1/decide` might.
     pub async fn ask_all(&mut self, id: &str) -> Verdict {
         for replica in &self.replicas {
-            replica.engine.ask(key(id), id, Some("shop"), time::now()).unwrap();
+            replica.engine.intake().ask(key(id), id, Some("shop"), clock::now()).unwrap();
         }
         self.verdict(id).await
     }
@@ -162,23 +170,25 @@ impl Desk {
         let content = Content::Cost { amount: Money::from_usd(usd).unwrap(), source: CostSource::Posted };
         let place = self.next();
         let report = Report { id: report_id, record: record.map(RecordId::of), content };
-        self.replicas[place].engine.report(report, time::now());
+        self.replicas[place].engine.intake().report(report, clock::now()).unwrap();
     }
 
     /// The evaluator takes, or finally refuses, all that is queued. Returns the number of spans.
     pub fn deliver(&self, taken: bool) -> usize {
         let deliver = |Replica { engine, .. }: &Replica| {
             let batch = engine.queues()[0].take(usize::MAX);
-            engine.finish_delivery(0, &batch, &vec![taken; batch.len()], Default::default(), time::now());
-            batch.iter().map(|queued| queued.item.pieces().len()).sum::<usize>()
+            engine.outlet(0).finish(&batch, &vec![taken; batch.len()], Default::default(), clock::now());
+            batch.iter().map(|queued| queued.item.spans() as usize).sum::<usize>()
         };
         self.replicas.iter().map(deliver).sum()
     }
 
-    /// An engine's clock runs on from its latest reading. Valkey's cannot be moved, so its slots are made older.
+    /// An engine's steady time never goes back. Valkey's cannot be moved, so its slots are made older.
     pub fn pass_a_minute(&mut self) {
         const SPAN: Millis = MINUTE + SECOND;
-        self.replicas.iter().for_each(|replica| replica.engine.keep_time(time::now() + SPAN));
+        self.passed += SPAN;
+        let later = Moment { steady: clock::now().steady + self.passed, ..clock::now() };
+        self.replicas.iter().for_each(|replica| replica.engine.keep_time(later));
         let Some(valkey) = &self.valkey else { return };
         let connection = &mut valkey.connection();
         for key in valkey.keys("*:slots:*") {
@@ -193,7 +203,7 @@ impl Desk {
     pub async fn money(&mut self) -> [f64; 3] {
         self.share().await;
         let figures = |replica: &Replica| {
-            let Status { budget, .. } = replica.engine.status(time::now());
+            let Status { budget, .. } = replica.engine.observer().status(clock::now());
             [budget.limits.spent_usd, budget.limits.reserved_usd, budget.unbudgeted_usd]
         };
         let all: Vec<_> = self.replicas.iter().map(figures).collect();

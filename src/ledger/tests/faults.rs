@@ -2,7 +2,7 @@
 
 use super::desk::{Desk, span};
 use super::valkey::Valkey;
-use crate::time;
+use crate::clock;
 
 async fn fleet(sampling: &str) -> Desk {
     Desk::new(Some(Valkey::start()), sampling).await
@@ -52,7 +52,7 @@ async fn a_cost_that_was_wiped_before_its_owner_heard_is_told_again() {
     desk.decide("judged", "shop").await;
     desk.report(1, Some("judged"), 2.0);
     desk.replicas[2].ledger.as_mut().unwrap().round().await.unwrap();
-    assert!(desk.replicas[2].engine.fleet.take_notes().0.is_empty(), "it was told");
+    assert!(desk.replicas[2].engine.member().unwrap().take_notes().0.is_empty(), "it was told");
     desk.valkey().run::<()>(&["FLUSHALL"]);
     assert_eq!(desk.money().await, [2.0, 0.0, 0.0]);
 }
@@ -111,9 +111,9 @@ async fn a_stopping_replica_keeps_context_spans_until_their_record_is_decided() 
     desk.replicas[1].take(span("t", 1, 9, &[("record_id", "r"), ("span_type", "record_root"), ("app_name", "shop")]));
     desk.replicas[0].take(span("t", 9, 0, &[]));
     desk.share().await;
-    desk.replicas[0].engine.close_all(true, time::now());
-    desk.replicas[0].engine.end_idle_contexts(time::now());
-    desk.replicas[1].engine.close_all(true, time::now());
+    desk.replicas[0].engine.close_all(true, clock::now());
+    desk.replicas[0].engine.end_idle_contexts(clock::now());
+    desk.replicas[1].engine.close_all(true, clock::now());
     assert!(desk.verdict("r").await.is_chosen());
     assert_eq!(desk.deliver(true), 2);
 }
@@ -132,10 +132,10 @@ async fn every_key_expires_and_carries_the_version() {
         let name = String::from_utf8_lossy(&key);
         let kind = name.strip_prefix("evalsieve:v1:").unwrap_or_else(|| panic!("{name}")).split(':').next().unwrap();
         let left: i64 = redis::cmd("PTTL").arg(&key).query(&mut valkey.connection()).unwrap();
-        assert!(left != -1 && left <= 2 * time::DAY as i64, "{name} lasts {left} ms");
+        assert!(left != -1 && left <= 2 * crate::time::DAY as i64, "{name} lasts {left} ms");
         kinds.insert(kind.to_owned());
     }
     // A pace lasts only a second, so it may be gone.
     kinds.remove("pace");
-    assert_eq!(Vec::from_iter(kinds), ["conversation", "epoch", "record", "slots", "spend", "stream"]);
+    assert_eq!(Vec::from_iter(kinds), ["conversation", "epoch", "notes", "record", "slots", "spend"]);
 }

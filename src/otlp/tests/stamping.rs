@@ -7,10 +7,10 @@ use rand::RngExt;
 use super::checks::{self, TakenBy};
 use super::generate::Generator;
 use super::properties::contains;
-use crate::export::stamp::Stamp;
 use crate::name::Name;
 use crate::otlp::write;
-use crate::record::fate::{ClosedBy, Fate, Outcome};
+use crate::route::fate::{ClosedBy, Fate, Outcome};
+use crate::route::stamp::Stamp;
 use crate::sampling::verdict::{Cause, Verdict};
 
 fn pair(key: String, value: Value) -> KeyValue {
@@ -27,8 +27,8 @@ fn a_stamp_replaces_any_earlier_one_and_changes_nothing_else() {
         let verdict =
             Verdict { rate, configured_rate: Some(1.0), rule: Some(Name::new(&rule)), ..Verdict::not_configured(0) };
         let verdict = verdict.skipped_for(Cause::Paced);
-        let outcome = Outcome::Decided { verdict: verdict.clone(), closed_by: Some(ClosedBy::Idle), ours: true };
-        let stamp = Stamp::new(&Fate { app: None, outcome }, &verdict, Some("langfuse."));
+        let outcome = Outcome::Decided { verdict, closed_by: Some(ClosedBy::Idle), ours: true };
+        let stamp = Stamp::new(&Fate { app: None, outcome }, Some("langfuse.")).unwrap();
 
         let text = |text: &str| Value::StringValue(text.into());
         let decision = [

@@ -47,7 +47,9 @@ fn the_turns_of_a_conversation_count_as_one_observation() {
     let estimate = |turns| {
         let mut scores = Scores::default();
         for (cluster, value) in (0..10).zip([0.0, 1.0].into_iter().cycle()) {
-            (0..turns).for_each(|_| scores.add((Name::new("app"), Name::new("quality")), value, 4.0, cluster, 0));
+            (0..turns).for_each(|_| {
+                scores.add((Name::new("app"), Name::new("quality")), value, 4.0, cluster, Default::default())
+            });
         }
         scores.estimates().remove(0)
     };

@@ -16,7 +16,7 @@ use crate::sampling::money::Money;
 use crate::sampling::report::{Content, Report, Subject};
 use crate::sampling::rules::Facts;
 use crate::sampling::verdict::Verdict;
-use crate::time::{DAY, HOUR, MINUTE, Millis};
+use crate::time::{DAY, HOUR, MINUTE, Millis, Moment};
 
 /// A UTC midnight.
 const START: Millis = 20_000 * DAY;
@@ -73,10 +73,10 @@ impl Simulation {
     pub fn advance(&mut self, at: Millis) {
         let wall = self.midnight + at;
         while let Some((due, report, subject)) = self.reports.pop_front_if(|(due, ..)| *due <= wall) {
-            self.gate.advance(due);
+            self.gate.advance(Moment::at(due));
             assert!(self.gate.report(report, subject, true));
         }
-        self.gate.advance(wall);
+        self.gate.advance(Moment::at(wall));
     }
 
     /// Decides a record, and has it judged if it is chosen. Returns what that will cost.

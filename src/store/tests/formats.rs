@@ -1,59 +1,51 @@
 //! A directory of each format version is kept in `tests/data/storage-vN`, and must open whole for ever.
 //!
-//! A change to a stored type needs a new `FORMAT_VERSION`, a way to read the old one, and a new directory:
-//! `WRITE_STORAGE_FIXTURE=1 cargo test --lib store::tests::formats`. Never rewrite that of a released version.
+//! A new field or kind of entry needs no new version. If one is ever needed, `WRITE_STORAGE_FIXTURE=1 cargo test --lib
+//! store::tests::formats` writes its directory. Never rewrite that of a released version.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tempfile::TempDir;
-
-use super::unlocked;
+use super::disk::SimulatedDisk;
+use super::{REPLICA, StoredRig};
 use crate::config::{self, Settings, Signal};
-use crate::engine::Engine;
-use crate::engine::tests::rig::{Received, Rig, START, Sending, record_id, span};
-use crate::export::item::Cargo;
-use crate::export::queue::Queued;
+use crate::engine::tests::rig::{Rig, Sending, record_id, span};
+use crate::route::item::Cargo;
+use crate::route::payload::Payload;
+use crate::route::queue::Queued;
 use crate::sampling::EvalDecisionReason::{Evaluated, Throttled};
 use crate::sampling::account::{CostSource, RecordId};
 use crate::sampling::money::Money;
 use crate::sampling::report::{Content, Report};
-use crate::store::entry::{Entry, ShardEntry};
-use crate::store::frames::FORMAT_VERSION;
-use crate::store::writer::Writer;
-use crate::store::{Journal, StoreError};
+use crate::store::StoreError;
+use crate::store::frames::{self, FORMAT_VERSION};
 use crate::time::{DAY, Millis, SECOND};
 
-const REPLICA: u64 = 0x5eed;
 /// A metrics request with one empty resource.
 const METRICS: &[u8] = b"\x0a\x00";
 /// The same things happen before the checkpoint and after it, in traces that are numbered from these.
 const HALVES: [u64; 2] = [100, 200];
 const WRITTEN_FOR: Millis = 20 * SECOND;
 
-fn settings(directory: &Path) -> Settings {
-    config::from_yaml(&format!(
-        "storage: {{directory: '{}'}}
+fn settings() -> Settings {
+    config::from_yaml(
+        "storage: {directory: unused}
 sampling:
-  sample_rate: {{off: 0, shop: 1}}
-  rules: [{{name: flagged, match: {{attributes: {{user.feedback: bad}}}}, sample_rate: 1}}]
+  sample_rate: {off: 0, shop: 1}
+  rules: [{name: flagged, match: {attributes: {user.feedback: bad}}, sample_rate: 1}]
   sample_by: conversation
   throttle: 7
   cost_budget: 100
   cost_estimate: 1
 exporters:
-  otlp_http/judge: {{endpoint: 'http://localhost:1', signals: [traces, metrics]}}",
-        directory.display()
-    ))
+  otlp_http/judge: {endpoint: 'http://localhost:1', signals: [traces, metrics]}",
+    )
 }
 
-fn open(directory: &Path, now: Millis) -> (Rig, Journal) {
-    let settings = settings(directory);
-    let mut engine = Engine::new(&settings, START + now);
-    let journal = engine.open_storage(settings.storage.as_ref().unwrap(), START + now).unwrap();
-    (Rig { engine, now }, journal)
+fn open(disk: &SimulatedDisk, now: Millis) -> StoredRig {
+    StoredRig::open(disk, &settings(), now).unwrap()
 }
 
 fn take_all(rig: &Rig) -> Vec<Queued> {
@@ -78,60 +70,54 @@ fn happen(rig: &mut Rig, first: u64) {
         span(open_stated, 4, 1),
     ]);
     let headers = Arc::new(vec![("x-team".to_owned(), first.to_string().into_bytes())]);
-    rig.engine.pass_through(Signal::Metrics, METRICS, &headers, rig.wall()).unwrap();
+    rig.engine.intake().pass_through(Signal::Metrics, METRICS, &headers, rig.moment()).unwrap();
     rig.at(rig.now + WRITTEN_FOR / 4);
     let mut batch = take_all(rig);
-    batch.retain(|queued| Received::all_in(queued).any(|span| span.trace() == delivered));
-    rig.engine.finish_delivery(0, &batch, &[true], Default::default(), rig.wall());
+    batch.retain(|queued| rig.spans_in(queued).iter().any(|span| span.trace() == delivered));
+    rig.engine.outlet(0).finish(&batch, &[true], Default::default(), rig.moment());
     rig.send([evaluation(judging, &record_id(delivered), 0.25)]);
     rig.send([evaluation(judging + 1, &format!("open-{first}"), 0.5)]);
     rig.at(rig.now + WRITTEN_FOR / 4);
 }
 
 /// As a replica of a fleet, with a ledger that never answers.
-fn report_in_a_fleet(directory: &Path) {
-    let mut settings = settings(directory);
-    settings.ledger = config::from_yaml("ledger: {url: 'redis://localhost:1'}").ledger;
-    let (storage, wall) = (settings.storage.as_ref().unwrap(), START + WRITTEN_FOR);
-    let mut engine = Engine::new(&settings, wall - SECOND);
-    let journal = unlocked(|| engine.open_storage(storage, wall - SECOND)).unwrap();
-    for (id, came) in [(1, wall - SECOND), (2, wall)] {
+fn report_in_a_fleet(disk: &SimulatedDisk) {
+    let settings = Settings { ledger: config::from_yaml("ledger: {url: 'redis://localhost:1'}").ledger, ..settings() };
+    let mut stored = StoredRig::open(disk, &settings, WRITTEN_FOR - SECOND).unwrap();
+    for (id, came) in [(1, WRITTEN_FOR - SECOND), (2, WRITTEN_FOR)] {
         let content = Content::Cost { amount: Money(id * 1_000_000_000), source: CostSource::Posted };
-        engine.report(Report { id, record: Some(RecordId::of("unknown")), content }, came);
+        let report = Report { id, record: Some(RecordId::of("unknown")), content };
+        stored.rig.now = came;
+        stored.rig.engine.intake().report(report, stored.rig.moment()).unwrap();
     }
-    engine.forget_shared_reports(0, wall);
-    Writer::new(Arc::new(engine), journal, storage).unwrap().commit(false);
+    stored.rig.engine.member().unwrap().forget_told_reports(0, stored.rig.moment());
+    assert!(stored.commit());
 }
 
-fn write(directory: &Path) {
-    let (mut rig, journal) = open(directory, 0);
-    rig.engine.fleet.replica = REPLICA;
-    happen(&mut rig, HALVES[0]);
-    let (engine, storage) = (Arc::new(rig.engine), settings(directory).storage.unwrap());
-    // A new journal starts with a checkpoint.
-    let journal = Writer::new(engine.clone(), journal, &storage).unwrap().into_journal();
-    rig.engine = Arc::into_inner(engine).unwrap();
-    happen(&mut rig, HALVES[1]);
-    Writer::new(Arc::new(rig.engine), journal, &storage).unwrap().commit(false);
-    report_in_a_fleet(directory);
-}
-
-fn copy_of(directory: &Path) -> TempDir {
-    let copy = TempDir::new().unwrap();
-    fs::copy(directory.join("journal"), copy.path().join("journal")).unwrap();
-    copy
+fn written() -> SimulatedDisk {
+    let disk = SimulatedDisk::default();
+    let mut stored = open(&disk, 0);
+    happen(&mut stored.rig, HALVES[0]);
+    stored.checkpoint();
+    happen(&mut stored.rig, HALVES[1]);
+    assert!(stored.commit());
+    report_in_a_fleet(&disk);
+    disk
 }
 
 /// The trace and span numbers of the queued spans, and the headers of the queued metrics.
 fn queued(rig: &Rig) -> (BTreeSet<(u64, u64)>, Vec<String>) {
     let items = take_all(rig);
+    let is_metrics = |request: &Payload| {
+        rig.reader.read(std::slice::from_ref(&request.blob)).unwrap().get(&request.blob).unwrap() == METRICS
+    };
     let team = |queued: &Queued| match &queued.item.cargo {
-        Cargo::Whole { signal: Signal::Metrics, request, headers } if request == METRICS => {
+        Cargo::Whole { signal: Signal::Metrics, request, headers } if is_metrics(request) => {
             String::from_utf8(headers[0].1.clone()).ok()
         }
         _ => None,
     };
-    let spans = items.iter().flat_map(Received::all_in).map(|span| (span.trace(), span.id()));
+    let spans = items.iter().flat_map(|queued| rig.spans_in(queued)).map(|span| (span.trace(), span.id()));
     (spans.collect(), items.iter().filter_map(team).collect())
 }
 
@@ -141,7 +127,7 @@ fn in_both_halves(spans: &[(u64, u64)]) -> BTreeSet<(u64, u64)> {
 
 /// What waits to be sent does not depend on the date.
 fn assert_spans_are_whole(rig: &mut Rig) {
-    assert_eq!(rig.engine.fleet.replica, REPLICA);
+    assert_eq!(rig.engine.observer().replica(), REPLICA);
     assert_eq!(queued(rig), (in_both_halves(&[(2, 1), (2, 2)]), vec!["100".into(), "200".into()]));
     assert_eq!(rig.at(rig.now).engine.open_records(), 4);
     for (step, first) in (1..).zip(HALVES) {
@@ -153,17 +139,16 @@ fn assert_spans_are_whole(rig: &mut Rig) {
     assert_eq!(queued(rig).0, in_both_halves(&[(4, 1), (4, 2), (5, 1), (5, 2), (5, 3), (5, 4)]));
 }
 
-fn assert_opens_whole(directory: &Path) {
-    let copies = [(); 2].map(|()| copy_of(directory));
-    assert_spans_are_whole(&mut open(copies[0].path(), 1000 * DAY).0);
+fn assert_opens_whole(disk: &SimulatedDisk) {
+    assert_spans_are_whole(&mut open(&disk.copy(), 1000 * DAY).rig);
 
-    let (mut rig, _journal) = open(copies[1].path(), WRITTEN_FOR);
+    let StoredRig { mut rig, .. } = open(&disk.copy(), WRITTEN_FOR);
     let status = rig.status();
     assert_eq!([status.budget.limits.spent_usd, status.budget.limits.reserved_usd], [0.5, 3.5]);
     assert_eq!(status.budget.unbudgeted_usd, 2.0, "the report that was not yet shared");
     assert_eq!((status.scores[0].count, status.scores[0].mean), (2, 0.25));
     for first in HALVES {
-        let told = |id: String| rig.engine.explain(&id, None, rig.wall()).explanation;
+        let told = |id: String| rig.engine.observer().explain(&id, None, rig.moment()).explanation;
         assert!(told(record_id(first + 1)).starts_with("evaluated: its conversation"));
         assert!(told(format!("queued-{first}")).starts_with("evaluated"));
         assert!(told(record_id(first + 2)).contains("state their own record ids"));
@@ -188,39 +173,58 @@ fn fixture(version: u32) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/storage-v{version}"))
 }
 
-#[test]
-fn what_this_version_writes_opens_whole() {
-    let directory = TempDir::new().unwrap();
-    write(directory.path());
-    assert_opens_whole(directory.path());
+fn written_by(version: u32) -> SimulatedDisk {
+    let disk = SimulatedDisk::default();
+    for file in fs::read_dir(fixture(version)).unwrap().map(Result::unwrap) {
+        disk.put(file.file_name().to_str().unwrap(), fs::read(file.path()).unwrap());
+    }
+    disk
 }
 
 #[test]
-fn what_each_version_wrote_opens_whole() -> Result<(), StoreError> {
-    let current = fixture(FORMAT_VERSION);
-    if std::env::var_os("WRITE_STORAGE_FIXTURE").is_some() && !current.exists() {
-        write(&current);
-    }
-    (1..=FORMAT_VERSION).for_each(|version| assert_opens_whole(&fixture(version)));
+fn what_this_version_writes_opens_whole() {
+    assert_opens_whole(&written());
+}
 
-    // A new kind of entry fails to compile here, until the fixture has one.
-    let mut seen = [false; 12];
-    Journal::open(copy_of(&current).path(), |entry| {
-        seen[match entry {
-            Entry::Replica(_) => 0,
-            Entry::Book(_) => 1,
-            Entry::Change { .. } => 2,
-            Entry::Queued { .. } => 3,
-            Entry::Finished { .. } => 4,
-            Entry::Shard(ShardEntry::Open { .. }) => 5,
-            Entry::Shard(ShardEntry::Closed { .. }) => 6,
-            Entry::Shard(ShardEntry::Context { .. }) => 7,
-            Entry::Shard(ShardEntry::ContextEnded { .. }) => 8,
-            Entry::Shard(ShardEntry::Memo(_)) => 9,
-            Entry::Unshared(_) => 10,
-            Entry::Shared { .. } => 11,
-        }] = true;
-    })?;
-    assert_eq!(seen, [true; 12]);
-    Ok(())
+#[test]
+fn what_each_version_wrote_opens_whole() {
+    let current = fixture(FORMAT_VERSION);
+    if std::env::var_os("WRITE_STORAGE_FIXTURE").is_some() && fs::create_dir(&current).is_ok() {
+        written().contents().into_iter().for_each(|(name, bytes)| fs::write(current.join(name), bytes).unwrap());
+    }
+    (1..=FORMAT_VERSION).for_each(|version| assert_opens_whole(&written_by(version)));
+}
+
+#[test]
+fn a_migration_that_is_killed_at_any_point_loses_nothing() {
+    for operations in 0.. {
+        let disk = written_by(1);
+        disk.die_after(operations);
+        let is_migrated = StoredRig::open(&disk, &settings(), WRITTEN_FOR).is_ok();
+        for seed in 0..3 {
+            let found = disk.after_power_cut(seed);
+            let version_file = &found.contents()["journal"];
+            let is_as_it_was = *version_file == written_by(1).contents()["journal"];
+            assert!(is_as_it_was && !is_migrated || *version_file == frames::header(FORMAT_VERSION, 0));
+            assert_opens_whole(&found);
+        }
+        if is_migrated {
+            return assert!(operations > 5);
+        }
+    }
+}
+
+#[test]
+fn a_first_version_that_is_damaged_or_has_no_room_to_migrate_is_left_untouched() {
+    let journal = written_by(1).contents().remove("journal").unwrap();
+    let mut damaged = journal.clone();
+    damaged[100] ^= 1;
+    for (bytes, capacity) in [(damaged, 1 << 30), (journal.clone(), journal.len() as u64 + 100)] {
+        let disk = SimulatedDisk::default();
+        disk.put("journal", bytes.clone());
+        disk.set_capacity(capacity);
+        let error = StoredRig::open(&disk, &settings(), WRITTEN_FOR).err().unwrap();
+        assert!(matches!(error, StoreError::Damaged { .. } | StoreError::Migration { .. }), "{error}");
+        assert_eq!(disk.contents(), [("journal".to_owned(), bytes)].into());
+    }
 }

@@ -2,14 +2,12 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 use super::config::Limits;
 use super::money::Money;
 use super::verdict::Cause;
-use crate::time::{MINUTE, Millis};
+use crate::time::{MINUTE, Steady};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Spend {
     pub spent: Money,
     pub reserved: Money,
@@ -29,34 +27,34 @@ impl Spend {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Tally {
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Usage {
     pub spend: Spend,
     /// When each slot of the throttle was taken.
-    slots: VecDeque<Millis>,
+    pub slots: VecDeque<Steady>,
     pub price: Price,
     /// Today's weight of the records that passed sampling, and of those among them that a limit then cut.
     pub sampled_weight: f64,
     pub cut_weight: f64,
 }
 
-impl Tally {
+impl Usage {
     /// The share of the traffic that the chosen records stand for.
     pub fn coverage(&self) -> f64 {
         if self.cut_weight > 0.0 { 1.0 - self.cut_weight / self.sampled_weight } else { 1.0 }
     }
 
     /// A slot exactly a minute old still counts.
-    pub fn slots_in_use(&self, now: Millis) -> usize {
-        self.slots.len() - self.slots.partition_point(|taken| taken + MINUTE < now)
+    pub fn slots_in_use(&self, now: Steady) -> usize {
+        self.slots.len() - self.slots.partition_point(|taken| *taken + MINUTE < now)
     }
 
-    pub fn take_slot(&mut self, now: Millis) {
+    pub fn take_slot(&mut self, now: Steady) {
         self.slots.drain(..self.slots.len() - self.slots_in_use(now));
         self.slots.push_back(now);
     }
 
-    pub fn throttle_refusal(&self, limits: Limits, of_app: bool, now: Millis) -> Option<Cause> {
+    pub fn throttle_refusal(&self, limits: Limits, of_app: bool, now: Steady) -> Option<Cause> {
         let limit = limits.throttle?;
         (self.slots_in_use(now) >= limit as usize).then_some(Cause::Throttle { of_app, limit })
     }
@@ -68,10 +66,10 @@ impl Tally {
 }
 
 /// The cost of one record, learned from records whose reports are complete.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Price {
-    mean: f64,
-    samples: u32,
+    pub mean: f64,
+    pub samples: u32,
 }
 
 impl Price {

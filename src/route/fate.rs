@@ -1,16 +1,12 @@
 //! What became of a record or a trace, which later spans follow.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::key::Key;
 use crate::name::Name;
-use crate::otlp::scan::{NO_PARENT, SpanId};
-use crate::sampling::report::Subject;
 use crate::sampling::verdict::Verdict;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ClosedBy {
     Root,
     RemoteRoot,
@@ -22,6 +18,9 @@ pub enum ClosedBy {
 }
 
 impl ClosedBy {
+    pub const ALL: [Self; 7] =
+        [Self::Root, Self::RemoteRoot, Self::Idle, Self::MaxAge, Self::MaxSize, Self::Memory, Self::Shutdown];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Root => "root",
@@ -35,13 +34,13 @@ impl ClosedBy {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Fate {
     pub app: Option<Name>,
     pub outcome: Outcome,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Outcome {
     Decided {
         verdict: Verdict,
@@ -103,40 +102,26 @@ impl Fate {
     }
 }
 
-/// One remembered fate. It is 48 bytes, and there can be millions.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Memo {
-    pub key: Key,
-    /// Seconds since the Unix epoch.
-    pub at: u32,
-    pub draw: f64,
-    /// The span that was stamped. For an evaluation, the span that it starts at, or none for the whole trace.
-    pub root: SpanId,
-    pub fate: Arc<Fate>,
+/// Hands out one allocation for the many records that end alike.
+pub struct Fates(Box<[Option<Arc<Fate>>; Self::CAPACITY]>);
+
+impl Default for Fates {
+    fn default() -> Self {
+        Self(Box::new([const { None }; Self::CAPACITY]))
+    }
 }
 
-impl Memo {
-    pub fn subject(&self) -> Subject {
-        match self.fate.verdict().filter(|verdict| verdict.is_chosen()) {
-            Some(verdict) => Subject::Chosen {
-                app: self.fate.app.clone(),
-                day: verdict.day,
-                rate: verdict.rate,
-                cluster: self.draw.to_bits(),
-            },
-            None => Subject::Other,
+impl Fates {
+    const CAPACITY: usize = 128;
+
+    /// With whether it had to be allocated.
+    pub fn share(&mut self, fate: Fate) -> (Arc<Fate>, bool) {
+        let verdict = fate.verdict().map(|verdict| (verdict.reason, &verdict.rule));
+        let kind = (&fate.app, verdict, fate.is_chosen(), fate.closed_by().map(|by| by as u8));
+        let slot = &mut self.0[foldhash::fast::FixedState::default().hash_one(kind) as usize % Self::CAPACITY];
+        match slot {
+            Some(known) if **known == fate => (known.clone(), false),
+            _ => (slot.insert(Arc::new(fate)).clone(), true),
         }
-    }
-
-    /// Whether it says that the trace as a whole is no record.
-    pub fn is_of_whole_trace(&self) -> bool {
-        !self.fate.is_of_record() && self.root == NO_PARENT
-    }
-
-    /// Whether this takes the place of `other`. A trace can have several context and evaluation memos.
-    pub fn replaces(&self, other: &Self) -> bool {
-        self.key == other.key
-            && (self.fate.is_of_record() && other.fate.is_of_record()
-                || self.root == other.root && self.fate == other.fate)
     }
 }

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::item::{Cargo, Item};
-use super::stamp::{DecisionSpan, Stamp};
+use super::fate::Fate;
+use super::held::Held;
+use super::item::{Cargo, Item, Parcel, Stamping};
+use super::payload::Payload;
+use super::stamp::DecisionSpan;
 use crate::config::{Exporter, Route, Selection, Signal, WhenFull};
 use crate::name::Name;
 use crate::otlp::origin::Forwarded;
 use crate::otlp::scan::SpanId;
-use crate::otlp::write::Piece;
-use crate::record::fate::Fate;
-use crate::record::spans::Held;
 use crate::sampling::EvalDecisionReason;
 
 /// Each with its exporter's place in the configuration.
@@ -27,25 +27,24 @@ pub struct Routes {
     pub holds_chosen: bool,
     pub has_eager: bool,
     pub keeps_everything: bool,
-    /// How many copies of a held span may come to exist.
-    pub copies: usize,
     pub decision_exporters: usize,
 }
 
 struct Lane {
     place: usize,
     route: Route,
+    stamp_prefix: Option<Name>,
     /// It gets every span, whatever is decided, so only those that may be stamped wait.
     eager: bool,
 }
 
 /// Spans of one record whose fate is known.
 pub struct Release<'a> {
-    pub fate: &'a Fate,
-    pub spans: Vec<Held>,
+    pub fate: &'a Arc<Fate>,
+    pub spans: &'a [Held],
     pub root: Option<SpanId>,
     /// Set when the record has just closed here.
-    pub decision: Option<DecisionSpan<'a>>,
+    pub decision: Option<DecisionSpan>,
 }
 
 impl Selection {
@@ -71,15 +70,16 @@ impl Lane {
             && self.serves(fate.app.as_ref())
     }
 
-    fn send(&self, pieces: Vec<Piece>, essential: bool, items: &mut Items) {
-        if !pieces.is_empty() {
-            items.push((self.place, Item { essential, ..Item::of(Cargo::Spans(pieces)) }));
+    fn owed<'a>(&self, spans: &'a [Held]) -> impl Iterator<Item = &'a Held> {
+        spans.iter().filter(|held| !(self.eager && held.passed))
+    }
+
+    fn send<'a>(&self, spans: impl Iterator<Item = &'a Held>, essential: bool, items: &mut Items) {
+        let parcels = Parcel::pack(spans);
+        if !parcels.is_empty() {
+            items.push((self.place, Item { essential, ..Item::of(Cargo::Spans { parcels, stamping: None }) }));
         }
     }
-}
-
-fn piece(held: Held) -> Piece {
-    Piece::mended(held.origin, held.span)
 }
 
 impl Routes {
@@ -87,6 +87,7 @@ impl Routes {
         let lane = |(place, Exporter { route, .. }): (usize, &Exporter)| Lane {
             place,
             route: route.clone(),
+            stamp_prefix: route.stamp_prefix.as_deref().map(Name::new),
             eager: route.records == Selection::All && route.apps.is_none() && !route.stamp_all_spans,
         };
         let lanes: Vec<Lane> = exporters
@@ -96,24 +97,15 @@ impl Routes {
             .filter(|lane| lane.route.signals.contains(&Signal::Traces))
             .collect();
         let count = |test: fn(&Lane) -> bool| lanes.iter().filter(|lane| test(lane)).count();
-        let copies = count(|lane| lane.route.records != Selection::None && lane.route.stamp_all_spans);
-        let shared = count(|lane| lane.route.records != Selection::None && !lane.route.stamp_all_spans);
         Self {
             signals: exporters.iter().map(|exporter| exporter.route.signals.clone()).collect(),
             holds_all: count(|lane| lane.route.records == Selection::All && !lane.eager) > 0,
             holds_chosen: count(|lane| lane.route.records == Selection::Chosen) > 0,
             has_eager: count(|lane| lane.eager) > 0,
             keeps_everything: count(|lane| lane.route.records == Selection::All) > 0,
-            copies: (copies + shared.min(1)).max(1),
             decision_exporters: count(|lane| lane.route.decisions != Selection::None),
             lanes,
         }
-    }
-
-    /// In memory exporters share a span's bytes. On disk, and so after a restart, each has its own.
-    pub fn stored(self, is_stored: bool) -> Self {
-        let lanes = self.lanes.iter().filter(|lane| is_stored && lane.route.records != Selection::None);
-        Self { copies: self.copies.max(lanes.count()), ..self }
     }
 
     pub fn wants(&self, fate: &Fate) -> bool {
@@ -145,41 +137,39 @@ impl Routes {
     }
 
     /// Spans that need no stamp, for the exporters that need not wait.
-    pub fn pass(&self, spans: Vec<Held>, items: &mut Items) {
-        if self.has_eager && !spans.is_empty() {
-            let pieces: Vec<Piece> = spans.into_iter().map(piece).collect();
-            self.lanes.iter().filter(|lane| lane.eager).for_each(|lane| lane.send(pieces.clone(), false, items));
-        }
+    pub fn pass<'a>(&self, spans: impl Iterator<Item = &'a Held> + Clone, items: &mut Items) {
+        self.lanes.iter().filter(|lane| lane.eager).for_each(|lane| lane.send(spans.clone(), false, items));
     }
 
-    pub fn release(&self, Release { fate, mut spans, root, decision }: Release<'_>, items: &mut Items) {
-        let is_wanted = |held: &Held| self.lanes.iter().any(|lane| lane.wants(fate) && !(lane.eager && held.passed));
-        spans.retain(is_wanted);
-        spans.sort_by_key(|held| Some(held.id) == root);
-        let spans: Vec<_> = spans.into_iter().map(|held| (held.passed, Some(held.id) == root, piece(held))).collect();
+    /// Whether a record with this fate is worth a [`DecisionSpan`].
+    pub fn tells_of(&self, fate: &Fate) -> bool {
+        fate.is_chosen() || self.lanes.iter().any(|lane| lane.wants_decision(fate))
+    }
 
+    pub fn release(&self, Release { fate, spans, root, decision }: Release<'_>, items: &mut Items) {
         for lane in &self.lanes {
-            let (wants_spans, decision_span) =
-                (lane.wants(fate), decision.as_ref().filter(|_| lane.wants_decision(fate)));
-            if !wants_spans && decision_span.is_none() {
+            let decision_span = decision.as_ref().filter(|_| lane.wants_decision(fate));
+            if !lane.wants(fate) && decision_span.is_none() {
                 continue;
             }
-            let stamp = fate.verdict().map(|verdict| Stamp::new(fate, verdict, lane.route.stamp_prefix.as_deref()));
-            let mut decision_span =
-                decision_span.zip(stamp.as_ref()).map(|(span, stamp)| span.write(fate.app.as_deref(), stamp));
-            let mut pieces = Vec::with_capacity(if wants_spans { spans.len() + 1 } else { 1 });
-            for (_, is_root, piece) in spans.iter().filter(|(passed, ..)| wants_spans && !(lane.eager && *passed)) {
-                // An evaluator may start as soon as it has the root, so all else goes first.
-                pieces.extend(decision_span.take_if(|_| *is_root));
-                let stamp = stamp.as_ref().filter(|_| *is_root || lane.route.stamp_all_spans);
-                pieces.push(stamp.map_or_else(|| piece.clone(), |stamp| stamp.on(piece)));
-            }
-            pieces.extend(decision_span);
+            let owed = || lane.owed(if lane.wants(fate) { spans } else { &[] });
+            let mut parcels = Parcel::pack(owed().filter(|held| Some(held.id) != root));
+            let root = owed().find(|held| Some(held.id) == root);
+            parcels.extend(root.map(Parcel::from));
             let judges = || fate.is_chosen() && self.judging(fate.app.as_ref()).any(|judge| judge.place == lane.place);
             let record = decision.as_ref().filter(|_| judges()).map(|decision| decision.record);
-            if !pieces.is_empty() || record.is_some() {
-                items.push((lane.place, Item { cargo: Cargo::Spans(pieces), record, essential: fate.is_chosen() }));
+            if parcels.is_empty() && decision_span.is_none() && record.is_none() {
+                continue;
             }
+            let stamping = fate.verdict().map(|_| Stamping {
+                fate: fate.clone(),
+                ends_with_root: root.is_some(),
+                on_every_span: lane.route.stamp_all_spans,
+                extra_prefix: lane.stamp_prefix.clone(),
+                decision: decision_span.cloned().map(Box::new),
+            });
+            let cargo = Cargo::Spans { parcels, stamping };
+            items.push((lane.place, Item { cargo, record, essential: fate.is_chosen() }));
         }
     }
 
@@ -187,16 +177,15 @@ impl Routes {
     pub fn context(&self, spans: &[Held], new: &[Arc<Fate>], served: &[Arc<Fate>], items: &mut Items) {
         for lane in self.lanes.iter().filter(|lane| !lane.eager) {
             if new.iter().any(|fate| lane.wants(fate)) && !served.iter().any(|fate| lane.wants(fate)) {
-                lane.send(spans.iter().cloned().map(piece).collect(), new.iter().any(|fate| fate.is_chosen()), items);
+                lane.send(spans.iter(), new.iter().any(|fate| fate.is_chosen()), items);
             }
         }
     }
 
     /// Spans of no record, for the exporters that keep everything.
-    pub fn unjudged(&self, app: Option<Name>, spans: Vec<Held>, items: &mut Items) {
+    pub fn unjudged(&self, app: Option<Name>, spans: &[Held], items: &mut Items) {
         for lane in self.lanes.iter().filter(|lane| lane.route.records == Selection::All && lane.serves(app.as_ref())) {
-            let owed = spans.iter().filter(|held| !(lane.eager && held.passed));
-            lane.send(owed.cloned().map(piece).collect(), false, items);
+            lane.send(lane.owed(spans), false, items);
         }
     }
 
@@ -206,8 +195,8 @@ impl Routes {
 
     /// A metrics or logs request.
     pub fn whole(&self, signal: Signal, request: &[u8], headers: &Forwarded, items: &mut Items) {
-        let item =
-            Item::of(Cargo::Whole { signal, request: Bytes::copy_from_slice(request), headers: headers.clone() });
+        let request = Payload::whole(Bytes::copy_from_slice(request));
+        let item = Item::of(Cargo::Whole { signal, request, headers: headers.clone() });
         let places = self.signals.iter().enumerate().filter(|(_, signals)| signals.contains(&signal));
         items.extend(places.map(|(place, _)| (place, item.clone())));
     }

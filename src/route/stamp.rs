@@ -1,20 +1,17 @@
 //! The two things that evalsieve writes itself: the stamp and the decision span.
 
-use std::sync::LazyLock;
-
 use bytes::Bytes;
 use prost::encoding::{fixed64, int32};
 
+use super::fate::Fate;
+use crate::name::Name;
 use crate::otlp::keys::{APP_ID, APP_NAME, APP_VERSION, RECORD_ID, SPAN_TYPE};
-use crate::otlp::scan::TraceId;
+use crate::otlp::origin::Origin;
+use crate::otlp::scan::{SpanId, TraceId};
 use crate::otlp::wire::{self, Value, delimited_len, put_bytes, put_header};
 use crate::otlp::write::Piece;
-use crate::record::fate::Fate;
-use crate::record::open::Stated;
-use crate::record::tops::Top;
 use crate::sampling::account::RecordId;
 use crate::sampling::draw::digest;
-use crate::sampling::verdict::Verdict;
 
 pub const REASON: &str = "ai.observability.eval_decision.eval_decision_reason";
 const PREFIX: &str = "ai.observability.eval_decision.";
@@ -25,13 +22,13 @@ const OWN_KEYS: [&str; 4] = ["evalsieve.closed_by", "evalsieve.rule", "evalsieve
 const ATTRIBUTES: u32 = 9;
 const KIND_INTERNAL: i32 = 1;
 
-static SCOPE: LazyLock<Bytes> = LazyLock::new(|| {
+fn own_scope() -> Bytes {
     let (mut scope, mut fields) = (Vec::new(), Vec::new());
     put_bytes(&mut scope, 1, b"evalsieve");
     put_bytes(&mut scope, 2, env!("CARGO_PKG_VERSION").as_bytes());
     put_bytes(&mut fields, 1, &scope);
     fields.into()
-});
+}
 
 #[derive(Clone, Copy)]
 enum Scalar<'a> {
@@ -65,7 +62,11 @@ pub struct Stamp<'a> {
 }
 
 impl<'a> Stamp<'a> {
-    pub fn new(fate: &Fate, verdict: &Verdict, extra_prefix: Option<&'a str>) -> Self {
+    pub const USUAL_SIZE: usize = 400;
+
+    /// `None` for a fate that is no decision.
+    pub fn new(fate: &Fate, extra_prefix: Option<&'a str>) -> Option<Self> {
+        let verdict = fate.verdict()?;
         let mut fields = Vec::with_capacity(512);
         let decision =
             [Scalar::Double(verdict.rate), Scalar::Text(verdict.reason.as_str()), Scalar::Bool(verdict.is_chosen())];
@@ -83,7 +84,7 @@ impl<'a> Stamp<'a> {
         for (key, value) in OWN_KEYS.into_iter().zip(own) {
             value.into_iter().for_each(|value| put_attribute(&mut fields, "", key, value));
         }
-        Self { fields, extra_prefix }
+        Some(Self { fields, extra_prefix })
     }
 
     fn replaces(&self, key: &[u8]) -> bool {
@@ -108,35 +109,50 @@ impl<'a> Stamp<'a> {
     }
 }
 
-pub struct DecisionSpan<'a> {
+/// What a decision span is made from.
+#[derive(Clone)]
+pub struct DecisionSpan {
     pub record: RecordId,
-    pub stated: Option<&'a Stated>,
+    /// These three are as the record's spans state them.
+    pub stated_id: Option<Box<str>>,
+    pub app_version: Option<Name>,
+    pub app_id: Option<Name>,
+    /// These four are those of the record's root.
     pub trace: TraceId,
-    pub root: &'a Top,
+    pub root: SpanId,
+    pub end: u64,
+    pub origin: Origin,
 }
 
-impl DecisionSpan<'_> {
+impl DecisionSpan {
+    /// Written out, without its stamp.
+    pub const USUAL_SIZE: usize = 300;
+
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.stated_id.as_ref().map_or(0, |id| id.len())
+    }
+
     pub fn write(&self, app: Option<&str>, stamp: &Stamp<'_>) -> Piece {
         let mut span = Vec::with_capacity(512 + stamp.fields.len());
         put_bytes(&mut span, 1, &self.trace);
         put_bytes(&mut span, 2, &digest::<8>(&[b"eval_decision", &self.record.0]));
-        put_bytes(&mut span, 4, &self.root.id);
+        put_bytes(&mut span, 4, &self.root);
         put_bytes(&mut span, 5, b"eval_decision");
         int32::encode(6, &KIND_INTERNAL, &mut span);
-        fixed64::encode(7, &self.root.end, &mut span);
-        fixed64::encode(8, &self.root.end, &mut span);
-        let id = self.stated.map_or_else(|| hex::encode(self.record.0), |stated| stated.id.to_string());
+        fixed64::encode(7, &self.end, &mut span);
+        fixed64::encode(8, &self.end, &mut span);
+        let id = self.stated_id.as_deref().map_or_else(|| hex::encode(self.record.0), str::to_owned);
         let attributes = [
             (SPAN_TYPE, Some("eval_decision")),
             (RECORD_ID, Some(&id)),
             (APP_NAME, app),
-            (APP_VERSION, self.stated.and_then(|stated| stated.app_version.as_deref())),
-            (APP_ID, self.stated.and_then(|stated| stated.app_id.as_deref())),
+            (APP_VERSION, self.app_version.as_deref()),
+            (APP_ID, self.app_id.as_deref()),
         ];
         for (key, text) in attributes {
             text.into_iter().for_each(|text| put_attribute(&mut span, "", key, Scalar::Text(text)));
         }
         span.extend_from_slice(&stamp.fields);
-        Piece { origin: self.root.origin.with_scope(SCOPE.clone()), span: Bytes::copy_from_slice(&span) }
+        Piece { origin: self.origin.with_scope(own_scope()), span: span.into() }
     }
 }

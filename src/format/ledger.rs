@@ -1,0 +1,109 @@
+//! What replicas say to each other through the ledger.
+//!
+//! The script stores a row's tail and a claim's memo unread, and the first release reads only as far as it knows. So
+//! each is that release's bytes, and then a tagged message.
+
+use std::sync::Arc;
+
+use prost::{Message, Oneof};
+
+use super::book::ConversationMessage;
+use super::decision::{MemoMessage, ReportMessage};
+use super::record::FactsMessage;
+use super::{Unreadable, v1};
+use crate::record::fleet::Note;
+use crate::record::memo::Memo;
+use crate::sampling::money::Money;
+use crate::sampling::pacing::Demand;
+
+#[derive(Clone, PartialEq, Message)]
+struct NoteMessage {
+    #[prost(oneof = "NoteKind", tags = "1, 2, 3, 4")]
+    kind: Option<NoteKind>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+enum NoteKind {
+    #[prost(message, tag = "1")]
+    Part(FactsMessage),
+    #[prost(message, tag = "2")]
+    Memo(MemoMessage),
+    #[prost(message, tag = "3")]
+    Report(ReportMessage),
+    #[prost(message, tag = "4")]
+    Conversation(ConversationMessage),
+}
+
+fn memo_message(memo: &Memo) -> MemoMessage {
+    let mut message = MemoMessage::of(memo);
+    message.fate = Some(Box::new((&*memo.fate).into()));
+    message
+}
+
+fn memo_of(mut message: MemoMessage) -> Option<Memo> {
+    let fate = message.fate.take()?.read()?;
+    Some(message.with(Arc::new(fate)))
+}
+
+pub fn put_note(note: &Note, out: &mut Vec<u8>) {
+    let kind = match note {
+        Note::Part(part) => NoteKind::Part((&**part).into()),
+        Note::Memo(memo) => NoteKind::Memo(memo_message(memo)),
+        Note::Report(report) => NoteKind::Report(report.into()),
+        Note::Conversation { id, state } => NoteKind::Conversation(ConversationMessage::of(*id, state)),
+    };
+    prost::encoding::encode_varint(kind.encoded_len() as u64, out);
+    kind.encode(out);
+}
+
+/// Adds the notes of one entry on the stream, as far as they can be read.
+pub fn read_notes(mut bytes: &[u8], notes: &mut Vec<Note>) -> Result<(), Unreadable> {
+    while !bytes.is_empty() {
+        notes.extend(NoteMessage::decode_length_delimited(&mut bytes)?.kind.and_then(|kind| match kind {
+            NoteKind::Part(part) => Some(Note::Part(Box::new(part.into()))),
+            NoteKind::Memo(memo) => memo_of(memo).map(Note::Memo),
+            NoteKind::Report(report) => report.read().map(Note::Report),
+            NoteKind::Conversation(known) => Some(Note::Conversation { id: known.id, state: known.read() }),
+        }));
+    }
+    Ok(())
+}
+
+/// For a claim.
+pub fn put_memo(memo: &Memo, out: &mut Vec<u8>) {
+    v1::ledger::put_memo(memo, out);
+    out.extend(memo_message(memo).encode_to_vec());
+}
+
+pub fn read_memo(bytes: &[u8]) -> Result<Memo, Unreadable> {
+    let (first, tagged) = v1::ledger::take_memo(bytes)?;
+    Ok(memo_of(MemoMessage::decode(tagged)?).unwrap_or(first))
+}
+
+/// What a replica's row holds besides the spend that the script adds up.
+#[derive(Debug, Clone, PartialEq)]
+pub struct RowTail {
+    pub unbudgeted: Money,
+    pub demand: Demand,
+    /// Not so a replica of the first release, which must be told everything on its own stream too.
+    pub reads_tagged_notes: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct RowMessage {
+    #[prost(bool, tag = "1")]
+    reads_tagged_notes: bool,
+}
+
+impl RowTail {
+    pub fn encode(&self) -> Vec<u8> {
+        let tagged = RowMessage { reads_tagged_notes: self.reads_tagged_notes };
+        [v1::ledger::row_tail(self.unbudgeted, self.demand), tagged.encode_to_vec()].concat()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let (unbudgeted, demand, tagged) = v1::ledger::take_row_tail(bytes)?;
+        let RowMessage { reads_tagged_notes } = RowMessage::decode(tagged)?;
+        Ok(Self { unbudgeted, demand, reads_tagged_notes })
+    }
+}

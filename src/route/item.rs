@@ -1,0 +1,160 @@
+//! What waits in an exporter's queue: references to payload, and how to stamp it when it leaves.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::fate::Fate;
+use super::held::{Held, SPAN_FIELD};
+use super::payload::{Blob, Payload};
+use super::stamp::{DecisionSpan, Stamp};
+use crate::config::Signal;
+use crate::memory::Bulk;
+use crate::name::Name;
+use crate::otlp::origin::{Forwarded, Origin};
+use crate::otlp::wire;
+use crate::otlp::write::Piece;
+use crate::sampling::account::RecordId;
+
+/// The item itself, and its place in a queue.
+const ITEM_BYTES: usize = 220;
+
+#[derive(Clone)]
+pub struct Item {
+    pub cargo: Cargo,
+    /// The record whose reservation waits for this delivery.
+    pub record: Option<RecordId>,
+    /// Part of a chosen record, which even a queue with a backlog takes.
+    pub essential: bool,
+}
+
+#[derive(Clone)]
+pub enum Cargo {
+    /// They came with the same headers, and leave in this order.
+    Spans { parcels: Vec<Parcel>, stamping: Option<Stamping> },
+    /// A metrics or logs request, as it came.
+    Whole { signal: Signal, request: Payload, headers: Forwarded },
+}
+
+/// Spans of one origin that lie side by side in a blob.
+#[derive(Clone)]
+pub struct Parcel {
+    pub origin: Origin,
+    pub payload: Payload,
+    pub spans: u32,
+}
+
+/// What evalsieve adds to the spans of a decided record.
+#[derive(Clone)]
+pub struct Stamping {
+    pub fate: Arc<Fate>,
+    /// The last parcel is the root alone.
+    pub ends_with_root: bool,
+    pub on_every_span: bool,
+    pub extra_prefix: Option<Name>,
+    pub decision: Option<Box<DecisionSpan>>,
+}
+
+impl From<&Held> for Parcel {
+    fn from(held: &Held) -> Self {
+        Self { origin: held.origin.clone(), payload: held.payload.clone(), spans: 1 }
+    }
+}
+
+impl Parcel {
+    /// As few as will hold the spans in their order.
+    pub fn pack<'a>(spans: impl Iterator<Item = &'a Held>) -> Vec<Self> {
+        let mut parcels = Vec::<Self>::with_capacity(2);
+        for held in spans {
+            let last = parcels.last_mut().filter(|last| last.origin == held.origin);
+            match last.and_then(|last| last.payload.absorb(&held.payload).then_some(last)) {
+                Some(last) => last.spans += 1,
+                None => parcels.push(held.into()),
+            }
+        }
+        parcels
+    }
+}
+
+impl Item {
+    pub fn of(cargo: Cargo) -> Self {
+        Self { cargo, record: None, essential: false }
+    }
+
+    fn parcels(&self) -> &[Parcel] {
+        if let Cargo::Spans { parcels, .. } = &self.cargo { parcels } else { &[] }
+    }
+
+    fn stamping(&self) -> Option<&Stamping> {
+        if let Cargo::Spans { stamping, .. } = &self.cargo { stamping.as_ref() } else { None }
+    }
+
+    fn decision(&self) -> Option<&DecisionSpan> {
+        self.stamping()?.decision.as_deref()
+    }
+
+    fn origins(&self) -> impl Iterator<Item = &Origin> {
+        self.parcels().iter().map(|parcel| &parcel.origin).chain(self.decision().map(|decision| &decision.origin))
+    }
+
+    pub fn payloads(&self) -> impl Iterator<Item = &Payload> {
+        let whole = if let Cargo::Whole { request, .. } = &self.cargo { Some(request) } else { None };
+        self.parcels().iter().map(|parcel| &parcel.payload).chain(whole)
+    }
+
+    /// The decision span counts as one.
+    pub fn spans(&self) -> u64 {
+        self.parcels().iter().map(|parcel| u64::from(parcel.spans)).sum::<u64>() + u64::from(self.decision().is_some())
+    }
+
+    pub fn headers(&self) -> &[(String, Vec<u8>)] {
+        match &self.cargo {
+            Cargo::Spans { .. } => self.origins().next().map_or(&[], |origin| &origin.headers),
+            Cargo::Whole { headers, .. } => headers,
+        }
+    }
+
+    pub fn bulk(&self) -> Bulk {
+        let own = ITEM_BYTES + size_of_val(self.parcels()) + self.decision().map_or(0, DecisionSpan::bytes);
+        self.payloads().fold(Bulk::index(own), |sum, payload| sum + payload.bulk())
+    }
+
+    /// About what it adds to a request. The exact size is known only once it has been made into pieces.
+    pub fn size(&self) -> usize {
+        let previous = [None].into_iter().chain(self.origins().map(Some));
+        let origins: usize = self.origins().zip(previous).map(|(origin, previous)| origin.size_after(previous)).sum();
+        let stamps = self.stamping().map_or(0, |stamping| match stamping.on_every_span {
+            true => self.spans() as usize,
+            false => usize::from(stamping.ends_with_root) + usize::from(stamping.decision.is_some()),
+        });
+        let decision = self.decision().map_or(0, |_| DecisionSpan::USUAL_SIZE);
+        origins + stamps * Stamp::USUAL_SIZE + decision + self.payloads().map(Payload::len).sum::<usize>()
+    }
+
+    pub fn shares_request_with(&self, other: &Self) -> bool {
+        matches!((&self.cargo, &other.cargo), (Cargo::Spans { .. }, Cargo::Spans { .. }))
+            && self.headers() == other.headers()
+    }
+
+    /// Its spans as they leave. Those in a blob that `load` cannot give are left out.
+    pub fn pieces(&self, mut load: impl FnMut(&Arc<Blob>) -> Option<Bytes>) -> Vec<Piece> {
+        let stamping = self.stamping();
+        let stamp = stamping.and_then(|how| Stamp::new(&how.fate, how.extra_prefix.as_deref()));
+        let app = stamping.and_then(|how| how.fate.app.as_deref());
+        let mut decision = self.decision().zip(stamp.as_ref()).map(|(span, stamp)| span.write(app, stamp));
+        let (parcels, mut pieces) = (self.parcels(), Vec::with_capacity(self.spans() as usize));
+        for (place, Parcel { origin, payload, .. }) in parcels.iter().enumerate() {
+            let is_root = place + 1 == parcels.len() && stamping.is_some_and(|how| how.ends_with_root);
+            // An evaluator may start as soon as it has the root, so all else goes first.
+            pieces.extend(decision.take_if(|_| is_root));
+            let Some(bytes) = load(&payload.blob).map(|blob| payload.cut_from(&blob)) else { continue };
+            let stamp = stamp.as_ref().filter(|_| is_root || stamping.is_some_and(|how| how.on_every_span));
+            for span in wire::children(&bytes, SPAN_FIELD) {
+                let piece = Piece::mended(origin.clone(), bytes.slice_ref(span));
+                pieces.push(stamp.map(|stamp| stamp.on(&piece)).unwrap_or(piece));
+            }
+        }
+        pieces.extend(decision);
+        pieces
+    }
+}

@@ -1,0 +1,57 @@
+//! The timers that keep an engine's time.
+
+use std::time::Duration;
+
+use tokio::task::{JoinSet, yield_now};
+use tokio::time::sleep;
+
+use super::idle_pages::IdlePages;
+use crate::clock;
+use crate::engine::{Engine, SHARDS};
+
+/// How late a record may close. Closing and sending many at once is cheaper.
+const TICK: Duration = Duration::from_millis(100);
+const UPKEEP: Duration = Duration::from_millis(200);
+
+pub fn start(engine: &Engine, tasks: &mut JoinSet<()>) {
+    let parts = tokio::runtime::Handle::current().metrics().num_workers().min(SHARDS);
+    for part in 0..parts {
+        tasks.spawn(close_records(engine.clone(), part, parts));
+    }
+    tasks.spawn(follow_memory(engine.clone()));
+    tasks.spawn(keep_time(engine.clone()));
+}
+
+/// In every `parts`th shard, starting from `part`.
+async fn close_records(engine: Engine, part: usize, parts: usize) {
+    loop {
+        sleep(TICK).await;
+        for shard in (part..SHARDS).step_by(parts) {
+            while engine.close_some(shard, clock::now()) {
+                yield_now().await;
+            }
+        }
+    }
+}
+
+async fn follow_memory(engine: Engine) {
+    let mut idle_pages = IdlePages::new();
+    loop {
+        sleep(TICK).await;
+        idle_pages.follow(engine.memory_used(), &engine.shares());
+    }
+}
+
+async fn keep_time(engine: Engine) {
+    let mut logged = Vec::new();
+    loop {
+        engine.keep_time(clock::now());
+        engine.member().inspect(|member| member.give_up_claims(false, clock::now()));
+        for warning in engine.observer().warnings() {
+            if !logged.contains(&warning) {
+                tracing::warn!("{}", logged.push_mut(warning));
+            }
+        }
+        sleep(UPKEEP).await;
+    }
+}
