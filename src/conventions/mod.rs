@@ -21,6 +21,8 @@ pub struct Convention {
     pub generation: Signs,
     /// A call to a model that writes no answer, as for an embedding.
     pub embedding: Signs,
+    /// A model's answer, on a span that may not be the call itself, which may not be traced at all.
+    pub generated: Signs,
     /// The top of a request, even if it names a parent.
     pub root: Signs,
     /// A failure that the span's status may not show.

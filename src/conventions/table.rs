@@ -7,6 +7,7 @@ const NOTHING: Convention = Convention {
     llm: &[],
     generation: &[],
     embedding: &[],
+    generated: &[],
     root: &[],
     error: &[],
     judge: &[],
@@ -28,6 +29,7 @@ pub const ALL: &[Convention] = &[
     Convention {
         name: "TruLens",
         generation: &["ai.observability.span_type=generation"],
+        generated: &["ai.observability.record_root.output"],
         total_tokens: &["ai.observability.cost.num_tokens"],
         input_tokens: &["ai.observability.cost.num_prompt_tokens"],
         output_tokens: &["ai.observability.cost.num_completion_tokens"],
@@ -50,6 +52,7 @@ pub const ALL: &[Convention] = &[
         llm: &["gen_ai.*"],
         generation: &["gen_ai.operation.name=chat|text_completion|generate_content"],
         embedding: &["gen_ai.operation.name=embeddings"],
+        generated: &["gen_ai.output.messages"],
         verdict: &["gen_ai.evaluation.*", "@gen_ai.evaluation.result"],
         total_tokens: &["gen_ai.usage.total_tokens"],
         input_tokens: &["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"],
@@ -95,6 +98,15 @@ pub const ALL: &[Convention] = &[
         prompt: &["traceloop.entity.input"],
         answer: &["traceloop.entity.output"],
         to_get_content: "set TRACELOOP_TRACE_CONTENT=true in the app",
+        ..NOTHING
+    },
+    // It writes on the caller's span, and if that has ended, only its raw request is left.
+    Convention {
+        name: "LiteLLM",
+        llm: &["litellm.call_id"],
+        generated: &["llm.openai.choices"],
+        prompt: &["llm.openai.messages"],
+        answer: &["llm.openai.choices"],
         ..NOTHING
     },
     Convention {

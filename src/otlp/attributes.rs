@@ -146,7 +146,7 @@ impl<'a> Attributes<'a> {
         self.model_call = self.shows(marks::GENERATION | marks::EMBEDDING)
             || self.llm && self.shows(marks::MODEL) && !self.shows(marks::KIND);
         // An agent's span may be all there is of a model that runs elsewhere.
-        let wrote = self.model_call || self.llm && self.tokens[2] > 0;
+        let wrote = self.model_call || self.llm && (self.shows(marks::GENERATED) || self.tokens[2] > 0);
         self.generation = wrote && !self.shows(marks::EMBEDDING) && !self.error;
 
         self.tests |= resource.tests | if self.generation { keys.generation_bit } else { 0 };

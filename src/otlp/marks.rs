@@ -16,13 +16,15 @@ pub const ERROR: Marks = 1 << 6;
 pub const JUDGE: Marks = 1 << 7;
 pub const VERDICT: Marks = 1 << 8;
 pub const SCORE: Marks = 1 << 9;
+pub const GENERATED: Marks = 1 << 10;
 
 type Column = fn(&Convention) -> Signs;
 
-const COLUMNS: [(Marks, Column); 9] = [
+const COLUMNS: [(Marks, Column); 10] = [
     (LLM, |row| row.llm),
     (GENERATION, |row| row.generation),
     (EMBEDDING, |row| row.embedding),
+    (GENERATED, |row| row.generated),
     (MODEL, |row| row.model),
     (ROOT, |row| row.root),
     (ERROR, |row| row.error),

@@ -46,6 +46,7 @@ fn each_producer_shows_its_llm_spans_model_calls_and_generations() {
         (json!({"gen_ai.operation.name": "embeddings", "gen_ai.usage.output_tokens": 1}), "llm call"),
         (json!({"gen_ai.operation.name": "create_agent", "gen_ai.request.model": "m"}), "llm"),
         (json!({"gen_ai.operation.name": "invoke_agent", "gen_ai.usage.output_tokens": 9}), "llm generation"),
+        (json!({"gen_ai.operation.name": "invoke_agent", "gen_ai.output.messages": "[]"}), "llm generation"),
         (json!({"gen_ai.request.model": "m"}), "llm call generation"),
         (json!({"gen_ai.request.model": "m", "llm.request.type": "embedding"}), "llm call"),
         (json!({"gen_ai.conversation.id": "c", "output_tokens": 5, "llm": 1}), ""),
