@@ -3,12 +3,12 @@
 //! The program is the product. [`sampling`], its controller, is the only part offered as a library.
 
 mod admin;
+mod archive;
 #[allow(dead_code)]
 mod calendar;
 mod cli;
 mod clock;
 mod config;
-#[allow(dead_code)]
 mod conventions;
 mod engine;
 mod export;

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::timeline::{Timed, Timeline};
 use super::{Failure, printable};
+use crate::archive::{Stored, StoredError, StoredRequest, Timed, Timeline};
 use crate::config::Signal;
 use crate::engine::{Engine, NotTaken};
 use crate::otlp::scan::{self, Scanned};
-use crate::otlp::stored::{Stored, StoredError, StoredRequest};
 use crate::time::{self, Millis, Moment, Steady};
 
 /// More faults than this are counted, and not shown.
@@ -18,7 +17,6 @@ const FAULTS_SHOWN: u64 = 20;
 const SKIPS_SHOWN: u64 = 3;
 
 /// A request, as it is about to be given to the engine.
-#[allow(dead_code)]
 pub enum Seen<'a> {
     Spans(&'a Scanned<'a>),
     Logs(&'a [u8]),
@@ -189,6 +187,9 @@ impl<'a> Feed<'a> {
     pub fn finish(self) -> Result<(), Failure> {
         if self.skips > SKIPS_SHOWN {
             self.say(&format!("note: in all, {} parts of the input were not OTLP", self.skips));
+        }
+        if !self.has_read_anything {
+            self.say("note: the input is empty");
         }
         match self.faults {
             0 if self.has_read_anything && !self.has_read_spans => {

@@ -5,11 +5,11 @@ mod demo;
 mod explain;
 mod feed;
 mod figures;
+mod inspect;
 mod remote;
 mod replay;
 mod run;
 mod status;
-mod timeline;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -46,6 +46,8 @@ enum Command {
     Replay(replay::Arguments),
     /// Send stored records to the evaluator, past every limit
     Backfill(backfill::Arguments),
+    /// Show what is read from each app's stored traffic, and what to set where something is missing
+    Inspect(inspect::Arguments),
     /// Show a running service's spend, decisions, scores and health
     Status(status::Arguments),
     /// Ask a running service why a record was or was not evaluated
@@ -61,7 +63,7 @@ enum Failure {
     #[error(transparent)]
     Start(#[from] crate::service::StartError),
     #[error(transparent)]
-    Stored(#[from] crate::otlp::stored::StoredError),
+    Stored(#[from] crate::archive::StoredError),
     #[error(transparent)]
     Remote(#[from] remote::RemoteError),
     #[error(transparent)]
@@ -95,6 +97,7 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::Demo(arguments) => block_on(usize::MAX, demo::run(arguments)),
         Command::Replay(arguments) => replay::run(&arguments),
         Command::Backfill(arguments) => block_on(usize::MAX, backfill::run(arguments)),
+        Command::Inspect(arguments) => inspect::run(&arguments),
         Command::Status(arguments) => block_on(usize::MAX, status::run(arguments)),
         Command::Explain(arguments) => block_on(usize::MAX, explain::run(arguments)),
     }

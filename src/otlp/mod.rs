@@ -12,7 +12,6 @@ pub mod scan;
 pub mod shape;
 #[allow(dead_code)]
 mod span;
-pub mod stored;
 #[cfg(test)]
 mod tests;
 mod value;

@@ -13,7 +13,7 @@ use super::body::{self, Compression, Limit, Reader};
 use super::refusal::{self, Refusal};
 use super::{Receiver, grpc};
 use crate::config::Signal;
-use crate::otlp::json::{self, JsonError};
+use crate::otlp::json;
 use crate::server::{JSON, Request, Response, json_reply, reply};
 
 const PROTOBUF: &str = "application/x-protobuf";
@@ -121,10 +121,14 @@ impl Receiver {
             return Ok(reply(StatusCode::OK, PROTOBUF, self.take(signal, bytes, headers)?.encode_to_vec()));
         }
         reader.reserve(bytes.len())?;
-        let protobuf =
-            if bytes.is_empty() { Ok::<_, JsonError>(Vec::new()) } else { json::to_protobuf(signal, bytes, max_size) }?;
-        let body = self.take(signal, &protobuf, headers)?.partial_success.map_or(json!({}), |partial| {
-            json!({"partialSuccess": {"rejectedSpans": partial.rejected_spans.to_string(), "errorMessage": partial.error_message}})
+        let (protobuf, left_out) = json::salvage(signal, bytes, max_size)?;
+        let count = match signal {
+            Signal::Traces => "rejectedSpans",
+            Signal::Metrics => "rejectedDataPoints",
+            Signal::Logs => "rejectedLogRecords",
+        };
+        let body = self.take_rest(signal, &protobuf, left_out, headers)?.partial_success.map_or(json!({}), |partial| {
+            json!({"partialSuccess": {count: partial.rejected_spans.to_string(), "errorMessage": partial.error_message}})
         });
         Ok(json_reply(StatusCode::OK, &body))
     }

@@ -16,6 +16,7 @@ use crate::clock;
 use crate::config::{Receivers, Signal};
 use crate::engine::Intake;
 use crate::logging::warn_seldom;
+use crate::otlp::json::LeftOut;
 use crate::otlp::origin::Forwarded;
 use crate::otlp::scan::{self, ScanError};
 use crate::server::Tokens;
@@ -48,6 +49,18 @@ impl Receiver {
 
     /// Hands a protobuf request to the engine. The reply has the same fields for every signal.
     fn take(&self, signal: Signal, request: &[u8], headers: &HeaderMap) -> Result<ExportTraceServiceResponse, Refusal> {
+        self.take_rest(signal, request, None, headers)
+    }
+
+    /// The same, for what remains of a JSON request.
+    fn take_rest(
+        &self,
+        signal: Signal,
+        request: &[u8],
+        left_out: Option<LeftOut>,
+        headers: &HeaderMap,
+    ) -> Result<ExportTraceServiceResponse, Refusal> {
+        let (unread, unread_cause) = left_out.map_or((0, None), |it| (it.count, Some(it.first_cause.to_string())));
         let headers = self.forwarded(headers);
         if signal != Signal::Traces {
             scan::check_outer_layers(request).map_err(ScanError::from)?;
@@ -58,21 +71,32 @@ impl Receiver {
                 let signal = signal.as_str();
                 tracing::info!("{signal} are acknowledged and dropped: no exporter has `{signal}` in its `signals`");
             }
-            return Ok(ExportTraceServiceResponse::default());
+            return Ok(response(signal, unread, unread_cause));
         }
         let policy = self.intake.policy();
-        let scanned = scan::scan(request, &headers, &policy.keys)?;
+        let mut scanned = scan::scan(request, &headers, &policy.keys)?;
+        scanned.rejected += unread;
         if let Some(fault) = self.intake.ingest(&scanned, &policy, clock::now())?.bad_report {
             warn_seldom!("a cost on an evaluation span is not counted: {fault}");
         }
-        let partial_success = scanned.first_rejection.map(|cause| {
-            let error_message = match scanned.rejected {
-                1 => format!("1 span was rejected: {cause}"),
-                count => format!("{count} spans were rejected; of the first, {cause}"),
-            };
-            warn_seldom!("{error_message}");
-            ExportTracePartialSuccess { rejected_spans: scanned.rejected as i64, error_message }
-        });
-        Ok(ExportTraceServiceResponse { partial_success })
+        let cause = unread_cause.or(scanned.first_rejection.map(|cause| cause.to_string()));
+        Ok(response(signal, scanned.rejected, cause))
     }
+}
+
+fn response(signal: Signal, rejected: u64, first_cause: Option<String>) -> ExportTraceServiceResponse {
+    let item = match signal {
+        Signal::Traces => "span",
+        Signal::Metrics => "metric",
+        Signal::Logs => "log record",
+    };
+    let partial_success = first_cause.map(|cause| {
+        let error_message = match rejected {
+            1 => format!("1 {item} was rejected: {cause}"),
+            count => format!("{count} {item}s were rejected; of the first, {cause}"),
+        };
+        warn_seldom!("{error_message}");
+        ExportTracePartialSuccess { rejected_spans: rejected as i64, error_message }
+    });
+    ExportTraceServiceResponse { partial_success }
 }

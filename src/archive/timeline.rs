@@ -5,8 +5,8 @@
 
 use std::collections::VecDeque;
 
+use super::{StoredError, StoredRequest};
 use crate::config::{MIB, Signal};
-use crate::otlp::stored::{StoredError, StoredRequest};
 use crate::otlp::wire::{self, Value};
 
 const NANOS_PER_MILLI: u64 = 1_000_000;

@@ -3,6 +3,7 @@
 mod json_lines;
 #[cfg(test)]
 mod tests;
+mod timeline;
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -16,9 +17,10 @@ use flate2::read::MultiGzDecoder;
 use walkdir::WalkDir;
 
 use self::json_lines::JsonLines;
-use super::json::{JsonError, LeftOut};
-use super::scan::apparent_signal;
+pub use self::timeline::{Timed, Timeline};
 use crate::config::{MIB, Signal};
+use crate::otlp::json::{JsonError, LeftOut};
+use crate::otlp::scan::apparent_signal;
 
 const MAX_REQUEST: usize = 256 * MIB;
 
