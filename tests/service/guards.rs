@@ -237,3 +237,21 @@ fn the_soft_limit_on_open_files_is_raised_and_the_hard_one_leaves_room_for_the_a
     child.wait().unwrap();
     outcome.unwrap();
 }
+
+#[test]
+fn a_silly_value_in_json_costs_only_its_span_and_a_body_with_no_spans_is_refused() {
+    let mut rig = Rig::start(json!({}));
+    let mut body = json!(request([span(1, 1), span(2, 1)]));
+    body["resourceSpans"][0]["scopeSpans"][0]["spans"][0]["endTimeUnixNano"] = json!("yesterday");
+    let partial = &rig.http().post_json("/v1/traces", body).ok().json()["partialSuccess"];
+    assert_eq!(partial["rejectedSpans"], "1");
+    assert_contains(partial["errorMessage"].as_str().unwrap(), "Span.endTimeUnixNano takes");
+    assert_eq!([rig.figure("/spans/accepted"), rig.figure("/spans/refused")], [1.0, 1.0]);
+
+    let jaeger = json!({"data": [{"traceID": "1", "spans": [{}]}]});
+    assert_refused(rig.http().post_json("/v1/traces", jaeger), 400, Code::InvalidArgument, "Jaeger");
+    let old_layout = [&[0x0a, 5, 0xc2, 0x3e, 2][..], &[0x12, 0]].concat();
+    assert_refused(rig.http().post("/v1/traces", PROTOBUF, old_layout), 400, Code::InvalidArgument, "no spans");
+    rig.stop();
+    assert_eq!(rig.store.numbers(), [(2, 1)]);
+}

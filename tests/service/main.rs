@@ -18,4 +18,5 @@ mod reports;
 mod routing;
 mod shipped;
 mod signals;
+mod stacks;
 mod startup;

@@ -2,6 +2,7 @@
 
 mod backfill;
 mod explain;
+mod inspect;
 mod replay;
 mod validate;
 
