@@ -143,3 +143,23 @@ fn no_prompt_or_secret_is_ever_shown() {
     shown.extend([sieve.log(), sieve.stdout()]);
     shown.iter().for_each(|text| assert!(!text.to_uppercase().contains("HUSH"), "{text}"));
 }
+
+#[test]
+fn metrics_and_logs_are_written_as_json_too() {
+    let all = json!(["traces", "metrics", "logs"]);
+    let exporters = json!({
+        "otlp_http/store": {"signals": all, "encoding": "json"},
+        "file": {"path": "archive.jsonl", "signals": all},
+    });
+    let mut rig = Rig::start(json!({"exporters": exporters}));
+    rig.http().post("/v1/metrics", PROTOBUF, metrics()).ok();
+    rig.http().post("/v1/logs", PROTOBUF, logs()).ok();
+    rig.stop();
+    let sent = ["/v1/logs", "/v1/metrics"].map(|path| String::from_utf8(bodies(&rig.store, path).concat()).unwrap());
+    assert_eq!(serde_json::from_str::<Value>(&sent[0]).unwrap(), logs_json());
+    assert!(sent[1].starts_with(r#"{"resourceMetrics":[{"#) && sent[1].contains("dataPoints"), "{}", sent[1]);
+    let archive = rig.folder.read("archive.jsonl");
+    let mut lines = Vec::from_iter(archive.lines());
+    lines.sort_unstable();
+    assert_eq!(lines, sent);
+}

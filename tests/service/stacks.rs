@@ -90,6 +90,7 @@ for_each_stack!(
     mlflow_tracing,
     otel_openai_v2_log_events,
     otel_openai_v2_span_content,
+    pydantic_ai,
     strands,
     vercel_ai_7
 );

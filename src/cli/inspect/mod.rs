@@ -123,7 +123,7 @@ impl Findings {
         let name = if self.app.is_empty() { "(no app)".into() } else { printable(&self.app) };
         let conventions = if self.conventions.is_empty() { "none".into() } else { self.conventions.join(", ") };
         let mut text = format!("{name}\n  convention    {conventions}\n  records       {}", self.records);
-        let _ = write!(text, "\n  outside       {} traces", self.outside);
+        let _ = write!(text, "\n  outside       {} trace{}", self.outside, if self.outside == 1 { "" } else { "s" });
         for (fact, finding) in self.facts.iter().filter(|_| self.llm_traces > 0) {
             let _ = write!(text, "\n  {:12}  ", format!("{fact:?}").to_lowercase());
             text += &finding.key.as_ref().map_or("missing".into(), |key| {

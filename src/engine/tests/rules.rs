@@ -1,6 +1,6 @@
 //! Every key of a rule's `match`, on whole records.
 
-use super::rig::{Rig, Sending, span};
+use super::rig::{JUDGE, Rig, Sending, span};
 use crate::time::SECOND;
 
 /// Each span comes in a request of its own, and then the root.
@@ -17,6 +17,11 @@ fn matches(matching: &str, children: Vec<Sending>) -> bool {
 fn each_key_holds_exactly_when_it_should() {
     let child = || span(1, 2, 1);
     let with = |value: serde_json::Value| child().with("k", value);
+    let named = |name: &str| {
+        let mut named = child();
+        named.span.name = name.into();
+        named
+    };
     let cases = [
         ("app: checkout", child().llm().from("checkout"), child().from("checkout")),
         ("app: [a, b]", child().llm().from("b"), child().llm().from("c")),
@@ -35,6 +40,13 @@ fn each_key_holds_exactly_when_it_should() {
         ("attributes: {k: {lte: 0.5}}", with(0.5.into()), with("low".into())),
         ("attributes: {service.name: db}", child().from("db"), child()),
         ("not: {attributes: {k: 1}}", with(2.into()), with(1.into())),
+        ("generation: true", child().llm(), child().with("gen_ai.operation.name", "embeddings")),
+        ("generation: false", child().llm().failed(), child().llm()),
+        ("span_name: [chat, plan]", named("plan"), named("planning")),
+        ("span_name: {regex: '^tool '}, attributes: {k: 1}", named("tool refund").with("k", 1), with(1.into())),
+        ("any: [{error: true}, {span_name: plan}]", child().failed(), child()),
+        ("any: [{error: true}, {span_name: plan}], llm: true", named("plan").llm(), named("plan")),
+        ("not: {any: [{error: true}, {generation: true}]}", child(), child().llm()),
         ("error: true, llm: true", child().failed().llm(), child().failed()),
     ];
     for (matching, holds, fails) in cases {
@@ -91,4 +103,14 @@ fn a_rule_chooses_a_conversation_from_the_middle_and_its_later_turns_follow() {
         let decision = rig.decision_at((second + 5) * SECOND);
         assert_eq!((decision.get("sample_rate"), decision.get("sampled")), (rate.into(), (rate == 1.0).into()));
     }
+}
+
+#[test]
+fn payload_is_held_for_any_choice_that_its_app_could_meet() {
+    let mut rig = Rig::new(
+        "sampling: {sample_rate: 0, rules: [{name: a, match: {any: [{app: other}, {span_name: ''}]}, sample_rate: 1}]}",
+    );
+    rig.send([span(1, 2, 1).of_record("r", "shop")]);
+    rig.send([span(1, 1, 0).of_record("r", "shop").record_root()]);
+    assert_eq!(rig.at(5 * SECOND).delivered_ids(JUDGE), [2, 1]);
 }
