@@ -19,7 +19,7 @@ sampling:
   sample_rate: 0.1      # one rate for every app, so that none is outside the budget
   rules:                # failures are always wanted, and give way last when money is short
     - {name: errors, match: {error: true}, sample_rate: 1.0, paced: false}
-  cost_budget: 20       # USD a UTC day
+  cost_budget: 20       # USD a day
   cost_estimate: 0.004  # USD a record, until reported costs teach better
   pacing: true          # lower the rate so that the budget lasts until midnight
 

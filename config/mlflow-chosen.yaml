@@ -15,7 +15,7 @@ sampling:
   sample_rate: 0.1
   rules:
     - {name: errors, match: {error: true}, sample_rate: 1.0, paced: false}
-  cost_budget: 20       # USD a UTC day
+  cost_budget: 20       # USD a day
   cost_estimate: 0.004  # USD a record; with no cost reported, this is the price: 5,000 records a day
   pacing: true
 

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 
-use crate::time::{self, Day, Millis};
+use crate::time::{self, Day, Millis, Wall};
 
 const FIRST_DATE: Date = Date::constant(1970, 1, 1);
 
@@ -40,32 +40,27 @@ impl Calendar {
     }
 
     /// What the zone's clocks show.
-    pub fn local(&self, wall: Millis) -> DateTime {
-        self.0.to_datetime(time::timestamp(wall))
+    pub fn local(&self, wall: Wall) -> DateTime {
+        self.0.to_datetime(time::timestamp(wall.0))
     }
 
-    pub fn day_of(&self, wall: Millis) -> Day {
+    pub fn day_of(&self, wall: Wall) -> Day {
         day_numbered(self.local(wall).date())
     }
 
-    /// From 0 to 23, as the zone's clocks show it: when they change, a day lacks an hour or has one twice.
-    pub fn hour_of(&self, wall: Millis) -> usize {
-        self.local(wall).hour() as usize
-    }
-
     /// The start of the clock's hour, which in some zones is not on an hour of UTC.
-    pub fn start_of_hour(&self, wall: Millis) -> Millis {
-        let offset = i64::from(self.0.to_offset(time::timestamp(wall)).seconds()) * time::SECOND as i64;
-        wall.saturating_sub(wall.saturating_add_signed(offset) % time::HOUR)
+    pub fn start_of_hour(&self, wall: Wall) -> Wall {
+        let offset = i64::from(self.0.to_offset(time::timestamp(wall.0)).seconds()) * time::SECOND as i64;
+        Wall(wall.0.saturating_sub(wall.0.saturating_add_signed(offset) % time::HOUR))
     }
 
-    pub fn start_of(&self, day: Day) -> Millis {
+    pub fn start_of(&self, day: Day) -> Wall {
         let start = self.0.to_timestamp(date_of(day).into()).unwrap_or(jiff::Timestamp::MAX);
-        start.as_millisecond().max(0) as Millis
+        Wall(start.as_millisecond().max(0) as Millis)
     }
 
     /// The start of the next day, which may be 23 or 25 hours after this one's.
-    pub fn end_of(&self, day: Day) -> Millis {
+    pub fn end_of(&self, day: Day) -> Wall {
         self.start_of(day.saturating_add(1))
     }
 }
@@ -104,8 +99,8 @@ mod tests {
     use super::*;
     use crate::time::{DAY, HOUR, MINUTE};
 
-    fn at(time: &str) -> Millis {
-        time.parse::<jiff::Timestamp>().unwrap().as_millisecond() as Millis
+    fn at(time: &str) -> Wall {
+        Wall(time.parse::<jiff::Timestamp>().unwrap().as_millisecond() as Millis)
     }
 
     fn day(date: &str) -> Day {
@@ -114,8 +109,8 @@ mod tests {
 
     #[test]
     fn the_default_numbers_days_from_the_unix_epoch() {
-        for wall in [0, DAY - 1, DAY, at("2026-12-25T23:59:59.999Z"), at("2028-02-29T00:00:00Z")] {
-            assert_eq!(Calendar::default().day_of(wall), (wall / DAY) as Day);
+        for wall in [Wall(0), Wall(DAY - 1), Wall(DAY), at("2026-12-25T23:59:59.999Z"), at("2028-02-29T00:00:00Z")] {
+            assert_eq!(Calendar::default().day_of(wall), (wall.0 / DAY) as Day);
         }
         assert_eq!(Calendar::named("utc").unwrap().name(), "UTC");
     }
@@ -124,8 +119,11 @@ mod tests {
     fn a_day_begins_at_the_zones_midnight() {
         let california = Calendar::named("America/Los_Angeles").unwrap();
         let midnight = at("2027-01-01T08:00:00Z");
-        assert_eq!([midnight - 1, midnight].map(|wall| california.day_of(wall)), ["2026-12-31", "2027-01-01"].map(day));
-        assert_eq!([midnight - 1, midnight].map(|wall| california.hour_of(wall)), [23, 0]);
+        assert_eq!(
+            [Wall(midnight.0 - 1), midnight].map(|wall| california.day_of(wall)),
+            ["2026-12-31", "2027-01-01"].map(day)
+        );
+        assert_eq!([Wall(midnight.0 - 1), midnight].map(|wall| california.local(wall).hour()), [23, 0]);
 
         let nepal = Calendar::named("Asia/Kathmandu").unwrap();
         assert_eq!(nepal.start_of(day("2027-01-01")), at("2026-12-31T18:15:00Z"));
@@ -144,7 +142,7 @@ mod tests {
         ];
         for (zone, date, length) in lengths {
             let calendar = Calendar::named(zone).unwrap();
-            assert_eq!(calendar.end_of(day(date)) - calendar.start_of(day(date)), length, "{zone} {date}");
+            assert_eq!(calendar.end_of(day(date)).0 - calendar.start_of(day(date)).0, length, "{zone} {date}");
         }
     }
 
@@ -153,7 +151,12 @@ mod tests {
         for calendar in Calendar::zone_names().iter().filter_map(|zone| Calendar::named(zone).ok()) {
             for day in day("2027-01-01")..day("2028-01-01") {
                 let start = calendar.start_of(day);
-                assert_eq!([calendar.day_of(start - 1), calendar.day_of(start)], [day - 1, day], "{}", calendar.name());
+                assert_eq!(
+                    [calendar.day_of(Wall(start.0 - 1)), calendar.day_of(start)],
+                    [day - 1, day],
+                    "{}",
+                    calendar.name()
+                );
             }
         }
     }
@@ -175,8 +178,8 @@ mod tests {
     #[test]
     fn times_at_either_end_of_the_range_have_a_day() {
         for calendar in ["Pacific/Kiritimati", "Pacific/Pago_Pago"].map(|zone| Calendar::named(zone).unwrap()) {
-            assert_eq!(calendar.day_of(0), 0);
-            let last = calendar.day_of(Millis::MAX);
+            assert_eq!(calendar.day_of(Wall(0)), 0);
+            let last = calendar.day_of(Wall(Millis::MAX));
             assert!(calendar.start_of(last) <= calendar.end_of(last) && Month::of(last).days().contains(&last));
         }
     }

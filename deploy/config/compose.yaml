@@ -10,7 +10,7 @@ admin: {endpoint: "0.0.0.0:8888"}
 sampling:
   sample_rate: 0.5
   throttle: 60          # evaluations a minute
-  cost_budget: 5.00     # USD a UTC day
+  cost_budget: 5.00     # USD a day
   cost_estimate: 0.01   # USD a record, until real costs are reported
 ledger: {url: "redis://valkey:6379"}
 

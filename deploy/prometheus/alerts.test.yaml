@@ -67,7 +67,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: short, severity: warning}
             exp_annotations:
-              summary: 85% of today's budget is used, and it will not last until midnight UTC.
+              summary: 85% of today's budget is used, and it will not last until midnight.
               description: >-
                 Once it is spent, records are skipped as over_budget. Turn on sampling.pacing, lower the rate or
                 raise sampling.cost_budget.

@@ -52,7 +52,9 @@ const COUNTERS: &[Instrument] = &[
 
 const GAUGES: &[Instrument] = &[
     ("records.open", "Records not yet decided.", |status| one(status.records.open as f64)),
-    ("budget.limit.usd", "The daily budget.", |status| status.budget.limits.limit_usd.map(one).unwrap_or_default()),
+    ("budget.limit.usd", "The most that today may spend.", |status| {
+        status.budget.limits.limit_usd.map(one).unwrap_or_default()
+    }),
     ("budget.spent.usd", "Spent today.", |status| one(status.budget.limits.spent_usd)),
     ("budget.reserved.usd", "Reserved for chosen records whose cost is yet to come.", |status| {
         one(status.budget.limits.reserved_usd)
@@ -60,8 +62,16 @@ const GAUGES: &[Instrument] = &[
     ("budget.unbudgeted.usd", "Reported today for records that were not chosen.", |status| {
         one(status.budget.unbudgeted_usd)
     }),
-    ("budget.forecast.usd", "Spend by midnight UTC at the present traffic, were there no budget.", |status| {
+    ("budget.forecast.usd", "Spend expected by midnight, were there no hard limit.", |status| {
         one(status.budget.limits.forecast_usd)
+    }),
+    ("budget.overrun.usd", "Spent today past apps' own budgets.", |status| one(status.budget.limits.overrun_usd)),
+    ("budget.month.limit.usd", "The monthly budget.", |status| {
+        status.budget.limits.month_limit_usd.map(one).unwrap_or_default()
+    }),
+    ("budget.month.spent.usd", "Spent this month.", |status| one(status.budget.limits.month_spent_usd)),
+    ("budget.month.forecast.usd", "Spend expected by the end of the month.", |status| {
+        one(status.budget.limits.month_forecast_usd)
     }),
     ("pacing.factor", "What pacing multiplies rates by.", |status| one(status.budget.limits.pacing_factor)),
     ("exporter.up", "0 if the latest attempt to export failed.", |status| {

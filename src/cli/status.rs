@@ -8,9 +8,10 @@ use indicatif::HumanBytes;
 use super::figures::{count, percent, usd};
 use super::remote::Remote;
 use super::{Failure, print, printable};
-use crate::engine::status::{Counts, Exporter, Health, Limits, Reasons, Status};
+use crate::calendar::Calendar;
+use crate::engine::status::{Budget, Counts, Exporter, Health, Limits, Reasons, Status};
 use crate::sampling::EvalDecisionReason;
-use crate::time::{self, DAY, MINUTE, Millis, SECOND};
+use crate::time::{self, MINUTE, Millis, SECOND, Wall};
 
 const RECENT_SHOWN: usize = 5;
 /// One long name must not push every other column off the screen.
@@ -48,6 +49,9 @@ fn overview(status: &Status) -> String {
         budget.limits.throttle.map(|throttle| format!("throttle {} a minute", count(throttle.into()))),
     ];
     let unbudgeted = format!("{} for records that were not chosen here", usd(budget.unbudgeted_usd));
+    let overrun =
+        format!("{} of the spend is past apps' own budgets, and stops no other app", usd(budget.limits.overrun_usd));
+    let calendar = Calendar::named(&budget.time_zone).unwrap_or_default();
     let traffic = format!(
         "{} accepted, {} refused{}, {} lost; open records: {}",
         count(spans.accepted),
@@ -57,8 +61,10 @@ fn overview(status: &Status) -> String {
         count(status.records.open as u64)
     );
     let lines = [
-        ("Spend", Some(format!("{} on {} (UTC)", spend(&budget.limits), printable(&budget.day)))),
-        ("Forecast", forecast(&budget.limits, status.now_ms)),
+        ("Spend", Some(format!("{} on {} ({})", spend(&budget.limits), printable(&budget.day), calendar.name()))),
+        ("Forecast", forecast(&budget.limits, budget.day_ends_ms, &calendar)),
+        ("Month", month(budget)),
+        ("Overrun", Some(overrun).filter(|_| budget.limits.overrun_usd > 0.0)),
         ("Unbudgeted", Some(unbudgeted).filter(|_| budget.unbudgeted_usd > 0.0)),
         ("Rate", Some(Vec::from_iter(rates.into_iter().flatten()).join("; ")).filter(|line| !line.is_empty())),
         ("Spans", Some(traffic)),
@@ -83,22 +89,32 @@ fn spend(limits: &Limits) -> String {
 }
 
 /// The service's forecast ignores the hard limit, so past the budget it tells when the money runs out.
-fn forecast(limits: &Limits, now: Millis) -> Option<String> {
-    let committed = limits.spent_usd + limits.reserved_usd;
+fn forecast(limits: &Limits, midnight: Millis, calendar: &Calendar) -> Option<String> {
+    let (committed, zone) = (limits.spent_usd + limits.reserved_usd, calendar.name());
     // Without a price, the service's figure is only what has been spent.
-    let by_midnight = |amount| limits.expected_cost_usd.map(|_| format!("{} by midnight UTC", usd(amount)));
-    let Some(limit) = limits.limit_usd else { return by_midnight(limits.forecast_usd) };
+    let by_midnight = |amount| limits.expected_cost_usd.map(|_| format!("{} by midnight {zone}", usd(amount)));
+    let Some(limit) = limits.limit_usd.map(|limit| limit + limits.overrun_usd) else {
+        return by_midnight(limits.forecast_usd);
+    };
     // Sums of floats miss by less than the nano-dollar in which money is kept.
     if limits.spent_usd >= limit || committed + limits.expected_cost_usd.unwrap_or_default() > limit + 5e-10 {
-        return Some("the budget is used up until midnight UTC".into());
+        return Some(format!("the budget is used up until midnight {zone}"));
     }
-    let left = (DAY - now % DAY) as f64;
-    let lasts = left * (limit - committed) / (limits.forecast_usd - committed);
-    if limits.forecast_usd > limit && lasts + (MINUTE as f64) < left {
-        let at = time::timestamp(now + lasts as Millis).strftime("%H:%M");
-        return Some(format!("at this pace the budget runs out at {at} UTC"));
+    if let Some(at) = limits.runs_out_ms.filter(|at| at + MINUTE < midnight) {
+        return Some(format!(
+            "at this pace the budget runs out at {} {zone}",
+            calendar.local(Wall(at)).strftime("%H:%M")
+        ));
     }
     by_midnight(limits.forecast_usd.min(limit))
+}
+
+fn month(Budget { month, limits, .. }: &Budget) -> Option<String> {
+    let spent = format!("{} of {} in {}", usd(limits.month_spent_usd), usd(limits.month_limit_usd?), printable(month));
+    let assumed = (limits.month_assumed_usd > 0.0)
+        .then(|| format!("{} more is taken as spent on days with no books", usd(limits.month_assumed_usd)));
+    let forecast = limits.expected_cost_usd.map(|_| format!("on course for {}", usd(limits.month_forecast_usd)));
+    Some(Vec::from_iter([Some(spent), forecast, assumed].into_iter().flatten()).join("; "))
 }
 
 fn warnings(status: &Status) -> String {
@@ -205,17 +221,29 @@ mod tests {
     use crate::time::HOUR;
 
     fn at_noon(limit_usd: Option<f64>, spent_usd: f64, forecast_usd: f64) -> Option<String> {
-        let (expected_cost_usd, throttle) = (Some(0.1), None);
+        let runs_out_ms = limit_usd.filter(|limit| forecast_usd > limit + 1.0).map(|_| 15 * HOUR);
         let limits = Limits {
             limit_usd,
             spent_usd,
-            reserved_usd: 0.0,
             forecast_usd,
-            expected_cost_usd,
-            throttle,
-            pacing_factor: 1.0,
+            runs_out_ms,
+            expected_cost_usd: Some(0.1),
+            ..Limits::default()
         };
-        forecast(&limits, 12 * HOUR)
+        forecast(&limits, 24 * HOUR, &Calendar::default())
+    }
+
+    #[test]
+    fn a_forecast_is_in_the_budgets_zone_and_leaves_out_an_overrun() {
+        let limits = Limits {
+            limit_usd: Some(10.0),
+            spent_usd: 4000.0,
+            overrun_usd: 3999.0,
+            runs_out_ms: Some(3 * HOUR),
+            ..Limits::default()
+        };
+        let words = forecast(&limits, 15 * HOUR, &Calendar::named("Asia/Tokyo").unwrap());
+        assert_eq!(words.unwrap(), "at this pace the budget runs out at 12:00 Asia/Tokyo");
     }
 
     #[test]

@@ -125,7 +125,19 @@ const SAMPLING: &[Key] = &[
          every limit.",
     ),
     key("throttle", THROTTLE, Unset, "The most evaluations in any 60 seconds."),
-    key("cost_budget", Usd, Unset, "The most to spend in a UTC day."),
+    key("cost_budget", Usd, Unset, "The most to spend in a day."),
+    key(
+        "monthly_budget",
+        Usd,
+        Unset,
+        "The most to spend in a calendar month. With `pacing`, a day may spend the remainder over the days left.",
+    ),
+    key(
+        "time_zone",
+        Text,
+        Is("UTC"),
+        "Where days and months begin, for money and scores: an IANA name, such as `America/Los_Angeles`.",
+    ),
     key(
         "cost_estimate",
         Usd,
@@ -143,7 +155,15 @@ const SAMPLING: &[Key] = &[
         "pacing",
         Bool,
         Is("false"),
-        "Lowers rates so that the budget lasts until midnight and the throttle is seldom reached.",
+        "Lowers rates so that the budget lasts until midnight, following the day's usual traffic, and the throttle \
+         is seldom reached.",
+    ),
+    key(
+        "share",
+        Choice(&["traffic", "fair"]),
+        Is("traffic"),
+        "How `pacing` divides what the limits allow. `traffic` is one factor for all. `fair` gives half by traffic, \
+         and half equally to each app and its busiest versions.",
     ),
     key(
         "per_app",
@@ -163,7 +183,8 @@ const SAMPLING: &[Key] = &[
 
 const APP_LIMITS: &[Key] = &[
     key("throttle", THROTTLE, Unset, "The most evaluations of this app in any 60 seconds."),
-    key("cost_budget", Usd, Unset, "The most to spend on this app in a UTC day."),
+    key("cost_budget", Usd, Unset, "The most to spend on this app in a day."),
+    key("monthly_budget", Usd, Unset, "The most to spend on this app in a calendar month."),
 ];
 
 const RULE: &[Key] = &[

@@ -69,7 +69,11 @@ impl Warnings {
         if !sampling.has_budget() {
             return;
         }
-        let key = if sampling.limits.budget.is_some() { "sampling.cost_budget" } else { "sampling.per_app" };
+        let key = match sampling.limits {
+            Limits { budget: Some(_), .. } => "sampling.cost_budget",
+            Limits { monthly: Some(_), .. } => "sampling.monthly_budget",
+            _ => "sampling.per_app",
+        };
         if settings.storage.is_none() && settings.ledger.is_none() {
             self.add(
                 key,
@@ -85,6 +89,11 @@ impl Warnings {
             ),
             Some(estimate) if budgets.any(|budget| budget < estimate) => {
                 self.add("sampling.cost_estimate", "is above a cost_budget, so no record fits in that budget");
+            }
+            Some(estimate)
+                if all_limits(sampling).filter_map(|limits| limits.monthly).any(|budget| budget < estimate) =>
+            {
+                self.add("sampling.cost_estimate", "is above a monthly_budget, so no record fits in that budget");
             }
             Some(_) => {}
         }
@@ -102,12 +111,18 @@ impl Warnings {
             if limits.budget.zip(sampling.limits.budget).is_some_and(|(own, overall)| own > overall) {
                 self.add(&format!("{key}.cost_budget"), "is never reached, because sampling.cost_budget is lower");
             }
+            if limits.monthly.zip(sampling.limits.monthly).is_some_and(|(own, overall)| own > overall) {
+                self.add(
+                    &format!("{key}.monthly_budget"),
+                    "is never reached, because sampling.monthly_budget is lower",
+                );
+            }
         }
     }
 
     fn pacing(&mut self, sampling: &SamplingConfig) {
         if sampling.pacing && all_limits(sampling).all(|limits| *limits == Limits::default()) {
-            self.add("sampling.pacing", "does nothing without a throttle or a cost_budget to pace");
+            self.add("sampling.pacing", "does nothing without a throttle or a budget to pace");
         }
         for (index, _) in sampling.rules.iter().enumerate().filter(|(_, rule)| !rule.paced && !sampling.pacing) {
             self.add(&format!("sampling.rules[{index}].paced"), "does nothing, because sampling.pacing is off");

@@ -53,7 +53,7 @@ impl Engine {
             let (state, mut gate) = (step.state, step.gate());
             gate.room = state.room_to_remember();
             state.book_bytes.store(gate.book.bytes(), Relaxed);
-            state.stats.note_spend(gate.figures(None).spend, step.now.wall);
+            state.stats.note_spend(gate.book.spending.spend(None), step.now.wall);
         });
     }
 

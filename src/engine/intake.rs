@@ -86,7 +86,7 @@ impl Intake {
             step.policy = policy.clone();
             if let Some(Err(refusal)) = admitted {
                 if refusal == NotTaken::Full {
-                    step.take_reports_alone(spans);
+                    step.take_reports_alone(scanned);
                 }
                 return Err(refusal);
             }
@@ -170,9 +170,10 @@ impl Step<'_> {
     }
 
     /// Short of memory, it still counts costs, so that the budget holds. When the request comes again they count once.
-    fn take_reports_alone(&mut self, spans: &[Span<'_>]) {
+    fn take_reports_alone(&mut self, Scanned { spans, origins, .. }: &Scanned<'_>) {
+        let tenant = origins.first().map_or(0, |origin| Key::tenant_of(&origin.headers));
         let mut evaluation: Vec<&Span<'_>> = spans.iter().filter(|span| span.is_evaluation()).collect();
         evaluation.sort_by_key(|span| span.trace);
-        evaluation.chunk_by(|a, b| a.trace == b.trace).for_each(|trace| read_reports(trace, &mut self.out));
+        evaluation.chunk_by(|a, b| a.trace == b.trace).for_each(|trace| read_reports(trace, tenant, &mut self.out));
     }
 }

@@ -1,6 +1,6 @@
 //! The engine as a fleet's ledger sees it: claims to settle, figures to state, and notes to and from other replicas.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -13,9 +13,12 @@ use crate::name::Name;
 use crate::record::Policy;
 use crate::record::fleet::{Note, Settlement};
 use crate::record::memo::Memo;
-use crate::sampling::figures::Contribution;
 use crate::sampling::money::Money;
 use crate::sampling::pacing::Peers;
+use crate::sampling::shape::Hour;
+use crate::sampling::sharing::{Contribution, Past, Reach};
+use crate::sampling::today::Today;
+use crate::sampling::usage::Spend;
 use crate::sampling::verdict::Cause;
 use crate::time::{Day, Millis, Moment, Wall};
 
@@ -34,8 +37,9 @@ pub enum Answer {
 
 /// This replica's figures, for one call to the ledger.
 pub struct Statement {
-    pub day: Day,
+    pub today: Today,
     pub contributions: Vec<Contribution>,
+    pub has_every_app: bool,
     pub unbudgeted: Money,
 }
 
@@ -101,23 +105,69 @@ impl Member {
         }
     }
 
-    /// Has a contribution for the scope of each claim whose app has limits of its own.
-    pub fn statement(&self, claims: &[Pending], now: Moment) -> Statement {
+    /// Has a contribution for the app of each claim, or for every app if `wants_every_app`, given the day and
+    /// this replica's overrun.
+    pub fn statement(
+        &self,
+        claims: &[Pending],
+        wants_every_app: impl Fn(Day, Money) -> bool,
+        now: Moment,
+    ) -> Statement {
+        let claimed =
+            BTreeSet::from_iter(claims.iter().flat_map(|pending| &pending.claim.ticket).map(|ticket| &ticket.scope));
         let mut gate = self.core.gate_at(self.core.moment(now));
-        for ticket in claims.iter().filter_map(|pending| pending.claim.ticket.as_ref()) {
-            gate.book.apps.entry(ticket.scope.clone()).or_default();
-        }
-        Statement { day: gate.book.day, contributions: gate.contributions(), unbudgeted: gate.book.unbudgeted }
+        claimed.iter().for_each(|app| _ = gate.book.apps.entry(Name::clone(app)).or_default());
+        let today = *gate.book.spending.today();
+        let has_every_app = wants_every_app(today.day, gate.book.spending.line(today.day, None).own.overrun);
+        let contributions = gate.contributions(|app| has_every_app || claimed.contains(app));
+        Statement { today, contributions, has_every_app, unbudgeted: gate.book.unbudgeted }
     }
 
     pub fn follow_ledger_clock(&self, ledger: Wall, ours: Wall) {
-        self.core.gate.lock().follow_clock(ledger.0 as i64 - ours.0 as i64, ours);
+        self.core.gate.lock().follow_clock(ledger.0 as i64 - ours.0 as i64);
     }
 
-    pub fn set_peers(&self, day: Day, scopes: Vec<(Option<Name>, Peers)>, unbudgeted: Money) {
+    /// The other replicas' spend and demand in each scope, as they were `heard` by the ledger's clock.
+    pub fn set_peers(
+        &self,
+        (day, hour): (Day, Hour),
+        scopes: Vec<(Option<Name>, Spend, Peers)>,
+        unbudgeted: Money,
+        heard: Wall,
+    ) {
         let mut gate = self.core.gate.lock();
-        scopes.into_iter().for_each(|(scope, peers)| gate.set_peers(scope, day, peers));
+        for (scope, spend, peers) in scopes {
+            gate.hear_spend(scope.as_ref(), day, spend, heard);
+            if day == gate.book.day() {
+                gate.set_peers(scope.as_ref(), hour, peers);
+            }
+        }
         self.fleet.unbudgeted_elsewhere.store(unbudgeted.0, Relaxed);
+    }
+
+    pub fn today(&self, now: Moment) -> Today {
+        *self.core.gate_at(self.core.moment(now)).book.spending.today()
+    }
+
+    pub fn reach(&self, whole: bool) -> Reach {
+        self.core.gate.lock().reach(whole)
+    }
+
+    pub fn take_past(&self, theirs: Past, reach: &Reach) {
+        self.core.gate.lock().take_past(theirs, reach);
+    }
+
+    pub fn past(&self, reach: &Reach) -> Past {
+        self.core.gate.lock().past(reach)
+    }
+
+    pub fn own_spend(&self, day: Day) -> Vec<(Option<Name>, Spend)> {
+        self.core.gate.lock().own_spend(day)
+    }
+
+    pub fn hear_spend(&self, day: Day, others: Vec<(Option<Name>, Spend)>, heard: Wall) {
+        let mut gate = self.core.gate.lock();
+        others.into_iter().for_each(|(scope, spend)| gate.hear_spend(scope.as_ref(), day, spend, heard));
     }
 
     pub fn settle(&self, answers: Vec<(Pending, Answer)>, now: Moment) {
@@ -159,7 +209,16 @@ impl Member {
     /// Takes in what another replica has said.
     pub fn hear(&self, notes: Vec<Note>, now: Moment) {
         self.core.step(now, |step| {
-            let now = step.now.steady;
+            let (now, mut gate) = (step.now.steady, step.gate());
+            let today = gate.book.day();
+            let fates =
+                notes.iter().filter_map(|note| if let Note::Memo(memo) = note { Some(&memo.fate) } else { None });
+            let decided = fates
+                .filter(|fate| fate.verdict().is_some_and(|verdict| verdict.needs_limits() && verdict.day == today));
+            BTreeSet::from_iter(decided.map(|fate| fate.app.as_ref()))
+                .into_iter()
+                .for_each(|app| gate.hear_of_app(app));
+            drop(gate);
             for note in notes {
                 match note {
                     Note::Part(part) => {

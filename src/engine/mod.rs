@@ -57,7 +57,8 @@ impl Engine {
     pub fn offline(settings: &Settings, judge: Option<Judge>) -> Self {
         let settings = Settings { ledger: None, ..settings.clone() };
         let offline = Some(Offline { judge, rulings: Default::default() });
-        let state = State::new(&settings, Seed::default(), Moment::default());
+        let mut state = State::new(&settings, Seed::default(), Moment::default());
+        state.gate.get_mut().is_unbroken = true;
         Self(Core::new(State { cells: [Cell::default()].into(), offline, ..state }))
     }
 
@@ -121,7 +122,7 @@ impl Engine {
             state.cells.iter().for_each(|cell| in_use.extend(cell.shard.lock().generations()));
             let policy = Arc::new(state.policy().reloaded(settings, &in_use));
             state.cells.iter().for_each(|cell| cell.shard.lock().reschedule(&policy));
-            state.gate.lock().config = policy.sampling.clone();
+            state.gate.lock().reconfigure(policy.sampling.clone());
             *state.policy.lock() = policy;
         });
     }

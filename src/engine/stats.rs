@@ -12,10 +12,11 @@ use crate::route::fate::ClosedBy;
 use crate::sampling::Counters;
 use crate::sampling::book::OTHER_APPS;
 use crate::sampling::usage::Spend;
-use crate::time::{MINUTE, Wall};
+use crate::time::{HOUR, MINUTE, Millis, Wall};
 
 /// Pairs of app and rule. Apps that come after this many are counted together, which bounds the metrics' labels.
 const MAX_SERIES: usize = 250;
+const LONGEST_DAY: Millis = 25 * HOUR;
 const RECENT: usize = 25;
 
 #[derive(Debug, Clone, Copy)]
@@ -51,7 +52,7 @@ pub(super) struct Tallies {
     pub closed_by: [u64; ClosedBy::ALL.len()],
     /// Oldest first.
     pub recent: VecDeque<(Wall, Ruling)>,
-    /// Today's, by their starts.
+    /// The last day's, by their starts.
     pub periods: BTreeMap<Wall, Minute>,
 }
 
@@ -108,7 +109,7 @@ impl Tallies {
     fn period(&mut self, wall: Wall) -> &mut Minute {
         let start = Wall(wall.0 - wall.0 % MINUTE);
         if !self.periods.contains_key(&start) {
-            self.periods.retain(|other, _| other.day() == wall.day());
+            self.periods.retain(|other, _| other.0.abs_diff(wall.0) < LONGEST_DAY);
         }
         let spend = self.periods.last_key_value().map(|(_, last)| last.spend).unwrap_or_default();
         self.periods.entry(start).or_insert_with(|| Minute { spend, ..Minute::default() })

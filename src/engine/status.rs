@@ -1,6 +1,6 @@
 //! The answer of `/v1/status`, from which the metrics, the page and `evalsieve status` are all made.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::stats::Tallies;
 use super::{Count, Observer};
+use crate::calendar::Month;
 use crate::name::Name;
 use crate::record::Ruling;
 use crate::route::fate::ClosedBy;
@@ -71,6 +72,12 @@ pub struct Spans {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Budget {
     pub day: String,
+    #[serde(default)]
+    pub time_zone: String,
+    #[serde(default)]
+    pub day_ends_ms: Millis,
+    #[serde(default)]
+    pub month: String,
     #[serde(flatten)]
     pub limits: Limits,
     pub unbudgeted_usd: f64,
@@ -78,12 +85,23 @@ pub struct Budget {
     pub cost_reports: Counts,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Limits {
+    /// The most that today may spend, by the daily and the monthly budget.
     pub limit_usd: Option<f64>,
     pub spent_usd: f64,
+    /// The part of `spent_usd` that is past apps' own budgets, which the overall one leaves out.
+    pub overrun_usd: f64,
     pub reserved_usd: f64,
     pub forecast_usd: f64,
+    /// When the forecast reaches the limit, if it passes it.
+    pub runs_out_ms: Option<Millis>,
+    pub month_limit_usd: Option<f64>,
+    pub month_spent_usd: f64,
+    /// What the month's days without books are taken to have spent besides.
+    pub month_assumed_usd: f64,
+    pub month_forecast_usd: f64,
     pub expected_cost_usd: Option<f64>,
     pub throttle: Option<u32>,
     pub pacing_factor: f64,
@@ -204,12 +222,18 @@ impl From<Option<String>> for Health {
 impl From<Figures> for Limits {
     fn from(figures: Figures) -> Self {
         Self {
-            limit_usd: figures.limits.budget.map(Money::usd),
-            spent_usd: figures.spend.spent.usd(),
+            limit_usd: figures.limit.map(Money::usd),
+            spent_usd: figures.spend.billed().usd(),
+            overrun_usd: figures.spend.overrun.usd(),
             reserved_usd: figures.spend.reserved.usd(),
             forecast_usd: figures.forecast.usd(),
+            runs_out_ms: figures.runs_out.map(|at| at.0),
+            month_limit_usd: figures.month_limit.map(Money::usd),
+            month_spent_usd: figures.month_spend.billed().usd(),
+            month_assumed_usd: figures.month_assumed.usd(),
+            month_forecast_usd: figures.month_forecast.usd(),
             expected_cost_usd: figures.expected_cost.map(Money::usd),
-            throttle: figures.limits.throttle,
+            throttle: figures.throttle,
             pacing_factor: figures.pacing,
         }
     }
@@ -265,6 +289,8 @@ impl Observer {
         let decided = core.stats.decided.lock();
         let series: Vec<_> = decided.series.iter().collect();
         let decisions = reasons(decided.series.values());
+        let apps = BTreeSet::from_iter(decided.series.keys().map(|(app, _)| Name::new(&text(app.as_ref()))));
+        let (figures, today) = (gate.figures(&apps), gate.book.spending.today());
         Status {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             now_ms: now.wall.0,
@@ -281,8 +307,11 @@ impl Observer {
                 refused_requests: core.stats.get(Count::RequestsRefused),
             },
             budget: Budget {
-                day: time::date(gate.book.day),
-                limits: gate.figures(None).into(),
+                day: time::date(today.day),
+                time_zone: gate.config.calendar.name().to_owned(),
+                day_ends_ms: today.ends.0,
+                month: Month::of(today.day).to_string(),
+                limits: figures.overall.into(),
                 unbudgeted_usd: (gate.book.unbudgeted + elsewhere).usd(),
                 unpriced_records: gate.book.unpriced,
                 cost_reports: counts(&[
@@ -294,7 +323,7 @@ impl Observer {
             scores: scores(&gate),
             apps: Vec::from_iter(series.chunk_by(|(a, _), (b, _)| a.0 == b.0).map(|of_app| {
                 let app = text(of_app[0].0.0.as_ref());
-                let limits = gate.figures(Some(&Name::new(&app))).into();
+                let limits = figures.at(Some(&Name::new(&app))).into();
                 App { app, decisions: reasons(of_app.iter().map(|(_, counters)| *counters)), limits }
             })),
             rules: Vec::from_iter(series.iter().map(|((app, rule), counters)| Rule {
@@ -320,12 +349,12 @@ impl Observer {
                 .map(|fleet| (!fleet.is_up.load(Relaxed)).then(|| "the ledger does not answer".to_owned()).into()),
             reloads: counts(&[("applied", Count::ReloadsApplied), ("failed", Count::ReloadsFailed)]),
             recent: decided.recent.iter().rev().filter_map(|(at, decision)| Decided::of(*at, decision)).collect(),
-            timeline: Vec::from_iter(decided.periods.iter().map(|(at, period)| Period {
+            timeline: Vec::from_iter(decided.periods.range(today.starts..today.ends).map(|(at, period)| Period {
                 at_ms: at.0,
                 records: period.records,
                 chosen: period.chosen,
                 sample_rate: (period.records > 0).then(|| period.sum_of_rates / period.records as f64),
-                spent_usd: period.spend.spent.usd(),
+                spent_usd: period.spend.billed().usd(),
                 reserved_usd: period.spend.reserved.usd(),
             })),
         }

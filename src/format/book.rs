@@ -4,6 +4,7 @@ use prost::{Message, Oneof};
 
 use super::decision::ReportMessage;
 use super::ids::{IdMessage, name, text};
+use super::spending::{HourMessage, PageMessage, SpendingMessage, TodayMessage};
 use super::{number_in, numbered};
 use crate::name::Name;
 use crate::sampling::account::{Account, Evaluation};
@@ -14,7 +15,8 @@ use crate::sampling::pacing::Pace;
 use crate::sampling::report::Subject;
 use crate::sampling::restate::{BookEntry, BookPart, Stage, Totals};
 use crate::sampling::scores::{Scores, Series};
-use crate::sampling::usage::{Price, Spend, Usage};
+use crate::sampling::shape::Shape;
+use crate::sampling::usage::{Price, Usage};
 use crate::time::{Moment, Steady, Wall};
 
 const STAGES: &[Stage] = &[Stage::Undelivered, Stage::Settling, Stage::Settled];
@@ -28,7 +30,7 @@ pub struct BookMessage {
     /// For a part that is kept by its age.
     #[prost(uint64, tag = "3")]
     touched: u64,
-    #[prost(oneof = "BookKind", tags = "4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14")]
+    #[prost(oneof = "BookKind", tags = "4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18")]
     kind: Option<BookKind>,
 }
 
@@ -56,6 +58,14 @@ enum BookKind {
     SeenReport(u64),
     #[prost(message, tag = "14")]
     Conversation(ConversationMessage),
+    #[prost(message, tag = "15")]
+    Day(TodayMessage),
+    #[prost(string, tag = "16")]
+    App(String),
+    #[prost(message, tag = "17")]
+    Asked(HourMessage),
+    #[prost(message, tag = "18")]
+    Heard(PageMessage),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -97,6 +107,11 @@ struct FiledMessage {
     /// Its record was skipped, or is unknown.
     #[prost(bool, tag = "4")]
     is_of_other: bool,
+    /// It names no record, and is this app's.
+    #[prost(string, optional, tag = "5")]
+    of_app: Option<String>,
+    #[prost(uint64, optional, tag = "6")]
+    app_left: Option<u64>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -135,6 +150,10 @@ impl From<&Change> for BookKind {
     fn from(change: &Change) -> Self {
         match change {
             Change::Tick => Self::Tick(()),
+            &Change::Turn { to, turn } => Self::Day(TodayMessage::of(to, turn)),
+            Change::App(app) => Self::App(app.to_string()),
+            Change::Asked { hour, asked } => Self::Asked(HourMessage::of(*hour, asked)),
+            Change::Heard(page) => Self::Heard(page.into()),
             Change::Slot { app, overall } => Self::Slot(SlotMessage { app: text(app), overall: *overall }),
             Change::Reserve { record, scope, amount, evaluators } => Self::Reserve(ReserveMessage {
                 record: (*record).into(),
@@ -143,7 +162,7 @@ impl From<&Change> for BookKind {
                 evaluators: (*evaluators).into(),
             }),
             &Change::Delivery { record, taken } => Self::Delivery(DeliveryMessage { record: record.into(), taken }),
-            Change::Report { report, subject, ours } => Self::Filed(FiledMessage {
+            Change::Report { report, subject, ours, app_left } => Self::Filed(FiledMessage {
                 report: report.into(),
                 ours: *ours,
                 chosen: match *subject {
@@ -153,6 +172,8 @@ impl From<&Change> for BookKind {
                     _ => None,
                 },
                 is_of_other: *subject == Subject::Other,
+                of_app: if let Subject::App(app) = subject { Some(app.to_string()) } else { None },
+                app_left: app_left.map(|left| left.0),
             }),
             Change::Conversation { id, state } => Self::Turn(ConversationMessage::of(*id, state)),
             Change::Sampled { scope, weight, cut } => {
@@ -181,6 +202,13 @@ impl BookMessage {
         let (change, part) = (|change| BookEntry::Change { at, change }, |part| BookEntry::Part { at, part });
         Some(match self.kind? {
             BookKind::Tick(()) => change(Change::Tick),
+            BookKind::Day(today) => change(today.read()),
+            BookKind::App(app) => change(Change::App(Name::new(&app))),
+            BookKind::Asked(hour) => {
+                let (hour, asked) = hour.read();
+                change(Change::Asked { hour, asked })
+            }
+            BookKind::Heard(page) => change(Change::Heard(page.into())),
             BookKind::Slot(SlotMessage { app, overall }) => change(Change::Slot { app: name(app), overall }),
             BookKind::Reserve(ReserveMessage { record, scope, amount, evaluators }) => change(Change::Reserve {
                 record: record.into(),
@@ -191,15 +219,15 @@ impl BookMessage {
             BookKind::Delivery(DeliveryMessage { record, taken }) => {
                 change(Change::Delivery { record: record.into(), taken })
             }
-            BookKind::Filed(FiledMessage { report, ours, chosen, is_of_other }) => {
+            BookKind::Filed(FiledMessage { report, ours, chosen, is_of_other, of_app, app_left }) => {
                 let subject = match chosen {
                     Some(ChosenMessage { app, day, rate, cluster }) => {
                         Subject::Chosen { app: name(app), day, rate, cluster }
                     }
                     None if is_of_other => Subject::Other,
-                    None => Subject::Nothing,
+                    None => name(of_app).map_or(Subject::Nothing, Subject::App),
                 };
-                change(Change::Report { report: report.read()?, subject, ours })
+                change(Change::Report { report: report.read()?, subject, ours, app_left: app_left.map(Money) })
             }
             BookKind::Turn(turn) => change(Change::Conversation { id: turn.id, state: turn.read() }),
             BookKind::Sampled(SampledMessage { scope, weight, cut }) => {
@@ -321,8 +349,10 @@ impl AccountMessage {
 
 #[derive(Clone, PartialEq, Message)]
 struct TotalsMessage {
-    #[prost(uint32, tag = "1")]
-    day: u32,
+    #[prost(message, required, tag = "1")]
+    spending: SpendingMessage,
+    #[prost(message, repeated, tag = "20")]
+    hours: Vec<HourMessage>,
     #[prost(message, required, tag = "2")]
     overall: UsageMessage,
     #[prost(btree_map = "string, message", tag = "3")]
@@ -339,10 +369,6 @@ struct TotalsMessage {
 
 #[derive(Clone, PartialEq, Message)]
 struct UsageMessage {
-    #[prost(uint64, tag = "1")]
-    spent: u64,
-    #[prost(uint64, tag = "2")]
-    reserved: u64,
     #[prost(uint64, repeated, tag = "3")]
     slots: Vec<u64>,
     #[prost(double, tag = "4")]
@@ -397,7 +423,8 @@ impl From<&Totals> for TotalsMessage {
             weight,
         };
         Self {
-            day: totals.day,
+            spending: (&totals.spending).into(),
+            hours: HourMessage::all(&totals.shape),
             overall: (&totals.overall).into(),
             apps: totals.apps.iter().map(|(app, usage)| (app.to_string(), usage.into())).collect(),
             unbudgeted: totals.unbudgeted.0,
@@ -419,7 +446,8 @@ impl From<TotalsMessage> for Totals {
             scores.clusters.insert((series, cluster), (weighted_sum, weight), Steady(touched));
         }
         Self {
-            day: totals.day,
+            spending: totals.spending.into(),
+            shape: Shape { hours: totals.hours.into_iter().map(HourMessage::read).collect() },
             overall: totals.overall.into(),
             apps: totals.apps.into_iter().map(|(app, usage)| (Name::new(&app), usage.into())).collect(),
             unbudgeted: Money(totals.unbudgeted),
@@ -432,8 +460,6 @@ impl From<TotalsMessage> for Totals {
 impl From<&Usage> for UsageMessage {
     fn from(usage: &Usage) -> Self {
         Self {
-            spent: usage.spend.spent.0,
-            reserved: usage.spend.reserved.0,
             slots: usage.slots.iter().map(|taken| taken.0).collect(),
             mean_price: usage.price.mean,
             price_samples: usage.price.samples,
@@ -446,7 +472,6 @@ impl From<&Usage> for UsageMessage {
 impl From<UsageMessage> for Usage {
     fn from(usage: UsageMessage) -> Self {
         Self {
-            spend: Spend { spent: Money(usage.spent), reserved: Money(usage.reserved) },
             slots: usage.slots.into_iter().map(Steady).collect(),
             price: Price { mean: usage.mean_price, samples: usage.price_samples },
             sampled_weight: usage.sampled_weight,

@@ -195,6 +195,10 @@ pub struct ReportMessage {
     record: Option<IdMessage>,
     #[prost(oneof = "ContentMessage", tags = "3, 4")]
     content: Option<ContentMessage>,
+    #[prost(fixed32, tag = "5")]
+    tenant: u32,
+    #[prost(string, optional, tag = "6")]
+    sender: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Oneof)]
@@ -239,7 +243,13 @@ impl From<&Report> for ReportMessage {
                 ContentMessage::Score(ScoreMessage { metric: metric.to_string(), value: *value })
             }
         };
-        Self { id: report.id, record: report.record.map(Into::into), content: Some(content) }
+        Self {
+            id: report.id,
+            record: report.record.map(Into::into),
+            content: Some(content),
+            tenant: report.tenant,
+            sender: text(&report.sender),
+        }
     }
 }
 
@@ -254,6 +264,12 @@ impl ReportMessage {
                 Content::Score { metric: Name::new(&metric), value }
             }
         };
-        Some(Report { id: self.id, record: self.record.map(Into::into), content })
+        Some(Report {
+            id: self.id,
+            record: self.record.map(Into::into),
+            content,
+            tenant: self.tenant,
+            sender: name(self.sender),
+        })
     }
 }

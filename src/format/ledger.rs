@@ -10,11 +10,14 @@ use prost::{Message, Oneof};
 use super::book::ConversationMessage;
 use super::decision::{MemoMessage, ReportMessage};
 use super::record::FactsMessage;
+use super::spending::amount;
 use super::{Unreadable, v1};
 use crate::record::fleet::Note;
 use crate::record::memo::Memo;
 use crate::sampling::money::Money;
 use crate::sampling::pacing::Demand;
+use crate::sampling::shape::{Asked, Hour};
+use crate::sampling::versions::{Mix, VersionId};
 
 #[derive(Clone, PartialEq, Message)]
 struct NoteMessage {
@@ -81,29 +84,70 @@ pub fn read_memo(bytes: &[u8]) -> Result<Memo, Unreadable> {
 }
 
 /// What a replica's row holds besides the spend that the script adds up.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct RowTail {
     pub unbudgeted: Money,
     pub demand: Demand,
     /// Not so a replica of the first release, which must be told everything on its own stream too.
     pub reads_tagged_notes: bool,
+    pub overrun: Money,
+    /// An hour, and what the replica has asked for in it.
+    pub asked: (Hour, Asked),
+    pub mix: Mix,
 }
 
 #[derive(Clone, PartialEq, Message)]
 struct RowMessage {
     #[prost(bool, tag = "1")]
     reads_tagged_notes: bool,
+    #[prost(uint64, tag = "2")]
+    overrun: u64,
+    #[prost(uint32, tag = "3")]
+    hour: u32,
+    #[prost(double, tag = "4")]
+    asked_paced: f64,
+    #[prost(double, tag = "5")]
+    asked_unpaced: f64,
+    #[prost(message, repeated, tag = "6")]
+    versions: Vec<VersionMessage>,
+    #[prost(double, tag = "7")]
+    other_versions: f64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+struct VersionMessage {
+    #[prost(fixed64, tag = "1")]
+    id: u64,
+    #[prost(double, tag = "2")]
+    part: f64,
 }
 
 impl RowTail {
     pub fn encode(&self) -> Vec<u8> {
-        let tagged = RowMessage { reads_tagged_notes: self.reads_tagged_notes };
+        let (hour, [asked_paced, asked_unpaced]) = self.asked;
+        let tagged = RowMessage {
+            reads_tagged_notes: self.reads_tagged_notes,
+            overrun: self.overrun.0,
+            hour,
+            asked_paced,
+            asked_unpaced,
+            versions: self.mix.busiest.iter().map(|&(VersionId(id), part)| VersionMessage { id, part }).collect(),
+            other_versions: self.mix.rest,
+        };
         [v1::ledger::row_tail(self.unbudgeted, self.demand), tagged.encode_to_vec()].concat()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
         let (unbudgeted, demand, tagged) = v1::ledger::take_row_tail(bytes)?;
-        let RowMessage { reads_tagged_notes } = RowMessage::decode(tagged)?;
-        Ok(Self { unbudgeted, demand, reads_tagged_notes })
+        let row = RowMessage::decode(tagged)?;
+        let busiest = row.versions.iter().map(|version| (VersionId(version.id), amount(version.part))).collect();
+        Ok(Self {
+            unbudgeted,
+            demand,
+            reads_tagged_notes: row.reads_tagged_notes,
+            overrun: Money(row.overrun),
+            asked: (row.hour, [row.asked_paced, row.asked_unpaced].map(amount)),
+            mix: Mix { busiest, rest: amount(row.other_versions) },
+        })
     }
 }

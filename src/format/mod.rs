@@ -9,9 +9,11 @@ mod decision;
 mod ids;
 pub mod journal;
 pub mod ledger;
+pub mod past;
 mod payload;
 mod queue;
 mod record;
+mod spending;
 #[cfg(test)]
 mod tests;
 pub mod v1;

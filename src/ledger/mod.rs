@@ -2,6 +2,7 @@
 //!
 //! A replica makes a round ten times a second. Nothing is told that its storage could still lose.
 
+mod archive;
 mod client;
 mod exchange;
 mod protocol;
@@ -17,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use client::LedgerError;
 
+use self::archive::Archive;
 use self::exchange::Exchange;
 use self::stream::Streams;
 use crate::engine::member::Member;
@@ -39,6 +41,7 @@ pub struct Ledger {
     commits: Commits,
     connection: Option<MultiplexedConnection>,
     exchange: Exchange,
+    archive: Archive,
     streams: Streams,
     /// Since when it has been answering, in this epoch.
     in_touch: Option<Instant>,
@@ -55,6 +58,7 @@ impl Ledger {
         Ok(Self {
             settings: settings.clone(),
             member,
+            archive: Archive::new(&prefix, replica, commits.clone()),
             commits,
             connection: None,
             exchange: Exchange::new(&prefix, replica),
@@ -88,11 +92,17 @@ impl Ledger {
         }
         // What one round decides is told in the next.
         for _ in 0..2 {
-            self.exchange.tell_every_app();
+            self.hurry();
             if let Err(error) = self.round().await {
                 return tracing::warn!("{error}; other replicas may not learn of this one's last decisions and costs");
             }
         }
+    }
+
+    /// Has the next round carry what otherwise goes every second or few.
+    fn hurry(&mut self) {
+        self.exchange.tell_every_app();
+        self.archive.hurry();
     }
 
     /// Returns whether another should follow at once.
@@ -152,10 +162,15 @@ impl Ledger {
         member: &Member,
         connection: &mut MultiplexedConnection,
     ) -> Result<usize, LedgerError> {
+        if let Some(server) = self.exchange.server() {
+            self.archive.exchange_if_due(connection, member, server).await?;
+        }
         let mut claims = member.take_claims(CLAIMS_A_ROUND);
-        let statement = member.statement(&claims, clock::now());
+        let statement =
+            member.statement(&claims, |day, overrun| self.exchange.tells_every_app(day, overrun), clock::now());
+        let may_grant = self.archive.knows(statement.today.day);
         let answers = match self.commits.barrier().await {
-            Ok(()) => self.exchange.call(connection, member, statement, &claims).await,
+            Ok(()) => self.exchange.call(connection, member, statement, &claims, may_grant).await,
             Err(error) => Err(error.into()),
         };
         let count = answers.as_ref().map_or(0, Vec::len);

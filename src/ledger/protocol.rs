@@ -12,17 +12,21 @@ use crate::name::Name;
 use crate::record::fleet::Claim;
 use crate::record::memo::Memo;
 use crate::route::fate::{Fate, Outcome};
-use crate::sampling::figures::Contribution;
 use crate::sampling::money::Money;
+use crate::sampling::sharing::Contribution;
 use crate::sampling::usage::Spend;
 use crate::sampling::verdict::Cause;
-use crate::time::{Millis, Wall};
+use crate::time::{DAY, Day, Millis, SECOND, Wall};
 
 /// Part of every key. Releases that share it share one budget, so the bytes under it may only grow at their ends.
 pub const FORMAT_VERSION: u32 = 1;
 
 /// Lua's numbers are doubles. Sums of amounts up to this, about a million dollars, stay exact.
 const LARGEST_AMOUNT: u64 = 1 << 50;
+
+/// As in the script: how long a new epoch grants nothing, and how long a day's rows last.
+pub const GRACE: Millis = 2 * SECOND;
+pub const ROWS_LAST: Millis = 2 * DAY;
 
 const STANDS: u8 = 0;
 const THROTTLE: u8 = 1;
@@ -34,6 +38,24 @@ const NOT_SAMPLED: u8 = 4;
 /// Rows alternate with their owners. With no answers, the claims must be made again.
 pub type Reply = (u64, u64, Millis, Vec<(Vec<u8>, Vec<Vec<u8>>)>, Vec<Vec<u8>>);
 
+/// What the latest reply has shown of the server.
+#[derive(Debug, Clone, Copy)]
+pub struct Server {
+    pub time: Millis,
+    /// When it was last found empty or set back, in microseconds.
+    pub epoch: u64,
+}
+
+impl Server {
+    pub fn epoch_began(self) -> Millis {
+        self.epoch / 1000
+    }
+}
+
+pub fn spend_key(prefix: &str, day: Day, scope: Option<&Name>) -> String {
+    format!("{prefix}spend:{day}:{}", scope_name(scope))
+}
+
 pub fn scope_name(scope: Option<&Name>) -> String {
     scope.map_or_else(|| "all".to_owned(), |app| format!("app:{}", &**app))
 }
@@ -42,22 +64,32 @@ fn amount(money: Money) -> u64 {
     money.0.min(LARGEST_AMOUNT)
 }
 
-/// No limit is 0.
+/// No throttle is 0, and no budget -1. A row has what its scope's budget counts; its tail has the overrun.
 pub fn put_contribution(call: &mut ScriptInvocation<'_>, contribution: &Contribution, unbudgeted: Money) {
-    call.arg(scope_name(contribution.scope.as_ref()))
-        .arg(contribution.limits.throttle.unwrap_or(0))
-        .arg(contribution.limits.budget.map_or(0, amount))
-        .arg(amount(contribution.spend.spent))
-        .arg(amount(contribution.spend.reserved))
-        .arg(RowTail { unbudgeted, demand: contribution.demand, reads_tagged_notes: true }.encode())
-        .arg(v1::ledger::pace(contribution.pace));
+    let Contribution { scope, throttle, budget, spend, demand, pace, asked, mix } = contribution.clone();
+    let tail = RowTail { unbudgeted, demand, reads_tagged_notes: true, overrun: spend.overrun, asked, mix };
+    call.arg(scope_name(scope.as_ref()))
+        .arg(throttle.unwrap_or(0))
+        .arg(budget.map_or(-1, |budget| amount(budget) as i64))
+        .arg(amount(spend.counted(scope.as_ref()).spent))
+        .arg(amount(spend.reserved))
+        .arg(tail.encode())
+        .arg(v1::ledger::pace(pace));
+}
+
+/// A row as the script would write it, for a day that is over.
+pub fn closed_row(scope: Option<&Name>, spend: Spend, at: Millis) -> Vec<u8> {
+    let figures =
+        [at, amount(spend.counted(scope).spent), amount(spend.reserved)].map(|figure| (figure as f64).to_be_bytes());
+    [figures.concat(), RowTail { reads_tagged_notes: true, overrun: spend.overrun, ..RowTail::default() }.encode()]
+        .concat()
 }
 
 pub fn record_name(claim: &Claim) -> Vec<u8> {
     [&claim.memo.key.id.0[..], &claim.memo.key.tenant.to_be_bytes()].concat()
 }
 
-/// `app` is the place of its app's contribution, or 0 if the app has no limits of its own.
+/// `app` is the place of its app's contribution, or 0 if it asks for no limit.
 pub fn put_claim(call: &mut ScriptInvocation<'_>, claim: &Claim, app: usize) {
     let ticket = claim.ticket.as_ref();
     let conversation = ticket.and_then(|ticket| ticket.conversation);
@@ -102,7 +134,7 @@ fn money(bytes: &mut &[u8]) -> Option<Money> {
     bytes.try_get_f64().ok().map(|nanos| Money(nanos as u64))
 }
 
-/// One replica's part in one scope today.
+/// One replica's part in one scope on one day.
 pub struct Row {
     /// When the server wrote it.
     pub at: Wall,
@@ -110,8 +142,9 @@ pub struct Row {
     pub tail: RowTail,
 }
 
-pub fn read_row(mut bytes: &[u8]) -> Option<Row> {
+pub fn read_row(mut bytes: &[u8], scope: Option<&Name>) -> Option<Row> {
     let at = Wall(bytes.try_get_f64().ok()? as Millis);
-    let spend = Spend { spent: money(&mut bytes)?, reserved: money(&mut bytes)? };
-    Some(Row { at, spend, tail: RowTail::decode(bytes).ok()? })
+    let (counted, reserved, tail) = (money(&mut bytes)?, money(&mut bytes)?, RowTail::decode(bytes).ok()?);
+    let spent = if scope.is_some() { counted - tail.overrun } else { counted };
+    Some(Row { at, spend: Spend { spent, reserved, overrun: tail.overrun }, tail })
 }

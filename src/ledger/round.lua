@@ -13,7 +13,8 @@ end
 local function number() return tonumber(text()) end
 local function whole(value) return string.format('%.0f', value) end
 
-local prefix, replica, known_epoch, rounds_seen, day = text(), text(), number(), number(), number()
+local prefix, replica, known_epoch, rounds_seen = text(), text(), number(), number()
+local day, grants_from, grants_until = number(), number(), number()
 local chosen_ttl, skipped_ttl, conversation_ttl = text(), text(), text()
 local clock = redis.call('TIME')
 local micros = clock[1] * 1000000 + clock[2]
@@ -89,7 +90,7 @@ end
 
 local function budget_refusal(within, needed)
   for _, scope in ipairs(within) do
-    if scope.budget > 0 and (scope.spent >= scope.budget or scope.spent + scope.reserved + needed > scope.budget) then
+    if scope.budget >= 0 and (scope.spent >= scope.budget or scope.spent + scope.reserved + needed > scope.budget) then
       return refusal(BUDGET, scope, scope.budget), scope
     end
   end
@@ -122,7 +123,7 @@ end
 
 -- Nothing is granted until every replica has had time to restore its spend, nor for another day than ours.
 local answers = {}
-local is_open = now >= epoch / 1000 + GRACE and day == math.floor(now / DAY)
+local is_open = math.abs(now - epoch / 1000) >= GRACE and grants_from <= now and now < grants_until
 for index = 1, is_open and number() or 0 do
   local record, claim = text(), text()
   local key = prefix .. 'record:' .. record

@@ -59,29 +59,34 @@ impl Fields {
     }
 }
 
-fn cost_report(body: &[u8], intake: &Intake) -> Result<Report, Refusal> {
+fn cost_report(body: &[u8], tenant: u32, intake: &Intake) -> Result<Report, Refusal> {
     let fields = Fields::parse(body, &["usd", "record_id", "id"])?;
     let amount = fields.number("usd").and_then(Money::from_usd);
     let amount = amount.ok_or_else(|| Refusal::Invalid("usd must be a number, 0 or more".into()))?;
     let record = fields.text("record_id")?.map(|id| intake.record_named(&id));
-    let about = record.map_or([0; 16], |record| record.0);
+    let about = record.unwrap_or(RecordId([0; 16])).of_tenant(tenant).0;
     let id = fields.text("id")?.map_or_else(rand::random, |id| Report::id_of(&[b"posted cost", &about, id.as_bytes()]));
-    Ok(Report { id, record, content: Content::Cost { amount, source: CostSource::Posted } })
+    Ok(Report { tenant, ..Report::new(id, record, Content::Cost { amount, source: CostSource::Posted }) })
 }
 
 impl Receiver {
-    pub(super) fn cost(&self, body: &[u8]) -> Result<Response, Refusal> {
-        self.report(cost_report(body, &self.intake).inspect_err(|_| self.intake.count(Count::CostInvalid))?)
+    pub(super) fn cost(&self, body: &[u8], headers: &HeaderMap) -> Result<Response, Refusal> {
+        let tenant = Key::tenant_of(&self.forwarded(headers));
+        self.report(cost_report(body, tenant, &self.intake).inspect_err(|_| self.intake.count(Count::CostInvalid))?)
     }
 
-    pub(super) fn score(&self, body: &[u8]) -> Result<Response, Refusal> {
+    pub(super) fn score(&self, body: &[u8], headers: &HeaderMap) -> Result<Response, Refusal> {
         let fields = Fields::parse(body, &["record_id", "metric", "score"])?;
         let (record, metric) =
             (self.intake.record_named(&fields.required_text("record_id")?), fields.required_text("metric")?);
         let value = fields.number("score").filter(|score| score.abs() <= MAX_SCORE);
         let value = value.ok_or_else(|| Refusal::Invalid("score must be a number".into()))?;
-        let id = Report::id_of(&[b"posted score", &record.0, metric.as_bytes()]);
-        self.report(Report { id, record: Some(record), content: Content::Score { metric: Name::new(&metric), value } })
+        let tenant = Key::tenant_of(&self.forwarded(headers));
+        let id = Report::id_of(&[b"posted score", &record.of_tenant(tenant).0, metric.as_bytes()]);
+        self.report(Report {
+            tenant,
+            ..Report::new(id, Some(record), Content::Score { metric: Name::new(&metric), value })
+        })
     }
 
     fn report(&self, report: Report) -> Result<Response, Refusal> {

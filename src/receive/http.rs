@@ -100,8 +100,8 @@ impl Receiver {
                 Route::Otlp(signal) => self
                     .export(signal, &bytes, headers, &mut reader, max_size)
                     .map_err(|refusal| blaming_headers(refusal, &bytes))?,
-                Route::Costs => self.cost(&bytes)?,
-                Route::Scores => self.score(&bytes)?,
+                Route::Costs => self.cost(&bytes, headers)?,
+                Route::Scores => self.score(&bytes, headers)?,
                 Route::Decide => self.decide(&bytes, headers).await?,
             }
         };

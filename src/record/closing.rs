@@ -139,8 +139,9 @@ impl Shard {
         let began_under = head.generation.and_then(|generation| policy.superseded(generation));
         let lower = began_under.map(|old| old.rate(&facts)).filter(|old| rate(old) < rate(&current));
         Candidate {
-            record: head.key.id,
+            record: head.key.id.of_tenant(head.key.tenant),
             app: head.app(),
+            version: None,
             draw: head.draw,
             by_conversation: head.basis == Basis::Conversation,
             rating: lower.unwrap_or(current),
@@ -178,8 +179,9 @@ impl Shard {
         // Payload that was dropped on the strength of a draw cannot come back, so that draw stands.
         let head = self.open.find(key).map(|place| &self.open[place].head).filter(|head| head.basis >= Basis::Record);
         Candidate {
-            record: key.id,
+            record: key.id.of_tenant(key.tenant),
             app,
+            version: None,
             draw: head.map_or_else(|| draw(salt.as_bytes(), id.as_bytes()), |head| head.draw),
             by_conversation: head.is_some_and(|head| head.basis == Basis::Conversation),
             rating: policy.sampling.rate_by_app(app.map(|app| &**app)),
@@ -270,7 +272,8 @@ pub(super) fn release(
         end: top.end,
         origin: top.origin.clone(),
     });
-    let release = Release { fate: &memo.fate, spans: spans.held(), root: Some(memo.root), decision };
+    let release =
+        Release { fate: &memo.fate, tenant: memo.key.tenant, spans: spans.held(), root: Some(memo.root), decision };
     policy.routes.release(release, &mut out.items);
     head.stated.map(|stated| stated.id)
 }

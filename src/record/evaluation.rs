@@ -59,7 +59,7 @@ impl Shard {
             let memo = self.new_memo(key, 0.0, start, Fate { app: None, outcome: Outcome::Evaluation }, arrival.now);
             self.announce(memo, out);
         }
-        read_reports(&taken, out);
+        read_reports(&taken, key.tenant, out);
         if policy.routes.keeps_everything {
             for run in taken.chunk_by(|a, b| a.attributes.app == b.attributes.app) {
                 let app = name_of(run[0].attributes.app.value, &mut self.names);
@@ -150,14 +150,16 @@ fn judged_record(stated: &Stated<'_>) -> Option<RecordId> {
 }
 
 /// The spans are of one trace.
-pub fn read_reports(spans: &[&Span<'_>], out: &mut Output) {
+pub fn read_reports(spans: &[&Span<'_>], tenant: u32, out: &mut Output) {
     let stating = || spans.iter().filter_map(|span| Some((*span, span.attributes.stated.as_deref()?)));
     // A judge's own call may name neither its record nor its evaluation, though its root does.
     let root = stating().find(|(span, _)| span.attributes.span_type == SpanType::EvalRoot).map(|(_, stated)| stated);
     for (span, stated) in stating() {
         let record = judged_record(stated).or_else(|| judged_record(root?));
         let mut add = |kind: &[u8], content| {
-            out.reports.push(Report { id: Report::id_of(&[kind, &span.trace, &span.id]), record, content });
+            let sender = span.attributes.app.value.id().filter(|_| record.is_none()).map(|app| Name::new(&app));
+            let id = Report::id_of(&[kind, &span.trace, &span.id]);
+            out.reports.push(Report { id, record, content, tenant, sender });
         };
         if let (Some(value), Some(metric)) = (stated.score.number(), stated.metric_name.id())
             && value.is_finite()

@@ -151,7 +151,10 @@ impl Shard {
             let mut seen = IdSet::default();
             let spans = Vec::from_iter(fresh.filter(|span| seen.insert(span.id)).copied());
             let spans = &Held::copy(&spans, arrival.origins, true);
-            policy.routes.release(Release { fate: &memo.fate, spans, root, decision: None }, &mut out.items);
+            policy.routes.release(
+                Release { fate: &memo.fate, tenant: memo.key.tenant, spans, root, decision: None },
+                &mut out.items,
+            );
         }
         if let Some(root) = root {
             self.announce(Memo { root, ..memo }, out);

@@ -136,15 +136,20 @@ impl Shard {
     /// Matches a report with its record. It is handed back if the record is unknown.
     pub fn file(&mut self, report: Report, received_here: bool, policy: &Policy, out: &mut Output) -> Option<Report> {
         let Some(id) = report.record else {
-            out.filed.push(Filed { report, subject: Subject::Nothing, ours: received_here, received_here });
+            let subject = report.sender.clone().map_or(Subject::Nothing, Subject::App);
+            out.filed.push(Filed { report, subject, ours: received_here, received_here });
             return None;
         };
+        // The record of the report's own tenant comes first, whether it is decided or open.
+        let own = Key { id, tenant: report.tenant };
+        let own_open = self.open.find(own).filter(|_| report.tenant != 0);
         let decided = self.remembered.find(id).filter(|memo| memo.fate.verdict().is_some());
-        if let Some(memo) = decided.max_by_key(|memo| memo.fate.is_chosen()) {
+        let decided = decided.max_by_key(|memo| (report.tenant != 0 && memo.key == own, memo.fate.is_chosen()));
+        if let Some(memo) = decided.filter(|memo| memo.key == own || own_open.is_none()) {
             out.filed.push(Filed::under(memo, report, received_here));
             return None;
         }
-        let Some(place) = self.open.find_id(id) else { return Some(report) };
+        let Some(place) = own_open.or_else(|| self.open.find_id(id)) else { return Some(report) };
         self.edit_open(place, policy, out, |open, _, out| {
             let waiting = &mut open.head.rare().reports;
             if waiting.len() == MAX_WAITING_REPORTS {
@@ -175,7 +180,7 @@ impl Shard {
 impl Filed {
     pub(super) fn under(memo: &Memo, report: Report, received_here: bool) -> Self {
         let ours = if memo.fate.is_chosen() { memo.fate.is_ours() } else { received_here };
-        Self { report, subject: memo.subject(), ours, received_here }
+        Self { report: Report { tenant: memo.key.tenant, ..report }, subject: memo.subject(), ours, received_here }
     }
 
     pub fn unmatched(report: Report, received_here: bool) -> Self {

@@ -22,7 +22,7 @@ const ITEM_BYTES: usize = 220;
 #[derive(Clone)]
 pub struct Item {
     pub cargo: Cargo,
-    /// The record whose reservation waits for this delivery.
+    /// The account whose reservation waits for this delivery.
     pub record: Option<RecordId>,
     /// Part of a chosen record, which even a queue with a backlog takes.
     pub essential: bool,

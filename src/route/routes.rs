@@ -41,6 +41,7 @@ struct Lane {
 /// Spans of one record whose fate is known.
 pub struct Release<'a> {
     pub fate: &'a Arc<Fate>,
+    pub tenant: u32,
     pub spans: &'a [Held],
     pub root: Option<SpanId>,
     /// Set when the record has just closed here.
@@ -146,7 +147,7 @@ impl Routes {
         fate.is_chosen() || self.lanes.iter().any(|lane| lane.wants_decision(fate))
     }
 
-    pub fn release(&self, Release { fate, spans, root, decision }: Release<'_>, items: &mut Items) {
+    pub fn release(&self, Release { fate, tenant, spans, root, decision }: Release<'_>, items: &mut Items) {
         for lane in &self.lanes {
             let decision_span = decision.as_ref().filter(|_| lane.wants_decision(fate));
             if !lane.wants(fate) && decision_span.is_none() {
@@ -157,7 +158,7 @@ impl Routes {
             let root = owed().find(|held| Some(held.id) == root);
             parcels.extend(root.map(Parcel::from));
             let judges = || fate.is_chosen() && self.judging(fate.app.as_ref()).any(|judge| judge.place == lane.place);
-            let record = decision.as_ref().filter(|_| judges()).map(|decision| decision.record);
+            let record = decision.as_ref().filter(|_| judges()).map(|decision| decision.record.of_tenant(tenant));
             if parcels.is_empty() && decision_span.is_none() && record.is_none() {
                 continue;
             }

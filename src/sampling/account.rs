@@ -23,6 +23,11 @@ impl RecordId {
             Self(digest(&[id.as_bytes()]))
         }
     }
+
+    /// What a tenant's record has its account under, since two tenants may number their records alike.
+    pub fn of_tenant(self, tenant: u32) -> Self {
+        Self((u128::from_be_bytes(self.0) ^ (u128::from(tenant) << 96)).to_be_bytes())
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -62,6 +67,11 @@ impl Account {
         Self { teaches_price: scope.is_some(), scope, day, budgeted, ..Self::default() }
     }
 
+    /// For what an app spent on an evaluation that names no record, which says nothing of a record's price.
+    pub fn for_no_record(app: Name, day: Day) -> Self {
+        Self { teaches_price: false, ..Self::new(Some(app), day, true) }
+    }
+
     pub fn add(&mut self, source: CostSource, amount: Money) {
         match source {
             CostSource::Posted => self.posted += amount,
@@ -87,6 +97,6 @@ impl Account {
 
     pub fn spend(&self) -> Spend {
         let spent = self.reported().max(self.assumed);
-        Spend { spent, reserved: self.reservation - spent }
+        Spend { spent, reserved: self.reservation - spent, overrun: Money::ZERO }
     }
 }

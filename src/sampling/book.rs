@@ -5,16 +5,19 @@
 use std::collections::BTreeMap;
 
 use super::account::{Account, CostSource, RecordId};
-use super::config::SamplingConfig;
+use super::config::{Limits, SamplingConfig};
 use super::conversation::Conversation;
 use super::draw::digest;
 use super::money::Money;
 use super::recent::Recent;
 use super::report::{Content, Report, Subject};
 use super::scores::Scores;
+use super::shape::{Hour, HourAsked, Shape};
+use super::spending::{FleetPage, Spending};
+use super::today::{Today, Turn};
 use super::usage::{Spend, Usage};
 use crate::name::Name;
-use crate::time::{self, DAY, Day, Moment, Steady};
+use crate::time::{self, DAY, Day, Steady};
 
 /// Apps beyond this many in a day, unless `per_app` names them, share one set of figures and limits.
 pub(crate) const MAX_APPS: usize = 1000;
@@ -24,11 +27,25 @@ pub(crate) const OTHER_APPS: &str = "(other)";
 const ACCOUNT_BYTES: usize = 400;
 const CONVERSATION_BYTES: usize = 180;
 const ID_BYTES: usize = 100;
+/// The days and hours of a few apps are always there, and so part of what the process takes when it is idle.
+const UNCOUNTED_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Change {
-    /// Time alone turned the day, or settled an account.
+    /// Time alone settled an account.
     Tick,
+    Turn {
+        to: Today,
+        turn: Turn,
+    },
+    /// The app has had a record today.
+    App(Name),
+    Asked {
+        hour: Hour,
+        asked: HourAsked,
+    },
+    /// What a fleet has spent on a day.
+    Heard(FleetPage),
     Slot {
         app: Option<Name>,
         overall: bool,
@@ -48,6 +65,8 @@ pub(crate) enum Change {
         report: Report,
         subject: Subject,
         ours: bool,
+        /// What was unspent of its app's own budget, if that has one. Any more is an overrun.
+        app_left: Option<Money>,
     },
     Conversation {
         id: u64,
@@ -64,7 +83,8 @@ pub(crate) enum Change {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Book {
     pub(super) now: Steady,
-    pub day: Day,
+    pub spending: Spending,
+    pub shape: Shape,
     pub overall: Usage,
     pub apps: BTreeMap<Name, Usage>,
     pub unbudgeted: Money,
@@ -85,23 +105,22 @@ impl Book {
         self.now
     }
 
+    pub fn day(&self) -> Day {
+        self.spending.today().day
+    }
+
     pub fn bytes(&self) -> usize {
-        (self.undelivered.len() + self.settling.len() + self.settled.len()) * ACCOUNT_BYTES
+        (self.spending.bytes() + self.shape.bytes()).saturating_sub(UNCOUNTED_BYTES)
+            + (self.undelivered.len() + self.settling.len() + self.settled.len()) * ACCOUNT_BYTES
             + self.conversations.len() * CONVERSATION_BYTES
             + (self.seen_reports.len() + self.scores.len()) * ID_BYTES
     }
 
-    /// Turns the day, settles what is due, and forgets the oldest entries to stay within `room` bytes.
+    /// Settles what is due, and forgets the oldest entries to stay within `room` bytes.
     /// Returns whether that moved any money.
-    pub fn advance(&mut self, moment: Moment, config: &SamplingConfig, room: usize) -> bool {
-        self.now = self.now.max(moment.steady);
-        let (now, day, before) = (self.now, moment.wall.day(), (self.day, self.settling.len()));
-        if day > self.day {
-            self.start_day(day, config);
-        } else if day + 1 < self.day {
-            // The clock was far ahead and has been corrected. That is no reason for a fresh budget.
-            self.day = day;
-        }
+    pub fn advance(&mut self, now: Steady, config: &SamplingConfig, room: usize) -> bool {
+        self.now = self.now.max(now);
+        let (now, before) = (self.now, self.settling.len());
         let accounts = room / 2 / ACCOUNT_BYTES;
         while let Some((record, account)) = self.settling.pop_stale(now, time::millis(config.cost_settle), accounts) {
             self.settle(record, account, config);
@@ -110,19 +129,19 @@ impl Book {
         self.conversations.trim(now, time::millis(config.conversation_idle), room / 4 / CONVERSATION_BYTES);
         self.seen_reports.trim(now, DAY, room / 6 / ID_BYTES);
         self.scores.trim(now, room / 12 / ID_BYTES);
-        before != (self.day, self.settling.len())
+        before != self.settling.len()
     }
 
-    fn start_day(&mut self, day: Day, config: &SamplingConfig) {
-        let now = self.now();
-        self.day = day;
+    /// Starts afresh all that is for one day.
+    fn end_day(&mut self, config: &SamplingConfig) {
+        let (now, spending) = (self.now(), &self.spending);
         self.unbudgeted = Money::ZERO;
         self.scores = Scores::default();
-        self.apps.retain(|_, usage| usage.spend != Spend::default() || usage.slots_in_use(now) > 0);
-        let apps = self.apps.iter_mut().map(|(app, usage)| (usage, config.app_limits(app).and_then(|own| own.budget)));
-        for (usage, own_budget) in apps.chain([(&mut self.overall, None)]) {
-            (usage.spend, usage.sampled_weight, usage.cut_weight) = Default::default();
-            usage.price.forget_if_doubtful(own_budget.or(config.limits.budget));
+        self.apps.retain(|app, usage| spending.spend(Some(app)) != Spend::default() || usage.slots_in_use(now) > 0);
+        let apps = self.apps.iter_mut().map(|(app, usage)| (usage, config.app_limits(app)));
+        for (usage, own) in apps.chain([(&mut self.overall, None)]) {
+            (usage.sampled_weight, usage.cut_weight) = Default::default();
+            usage.price.forget_if_doubtful(own.and_then(Limits::most_in_a_day).or(config.limits.most_in_a_day()));
         }
     }
 
@@ -147,14 +166,31 @@ impl Book {
         self.seen_reports.get(&report.id).is_some()
     }
 
-    pub fn has_account(&self, record: &RecordId) -> bool {
-        [&self.undelivered, &self.settling, &self.settled].iter().any(|accounts| accounts.get(record).is_some())
+    pub fn account(&self, record: &RecordId) -> Option<&Account> {
+        [&self.undelivered, &self.settling, &self.settled].into_iter().find_map(|accounts| accounts.get(record))
+    }
+
+    /// What the account of a tenant's record is kept under.
+    pub fn account_of(&self, record: RecordId, tenant: u32, subject: &Subject) -> RecordId {
+        let own = record.of_tenant(tenant);
+        // The first release left the tenant out.
+        let is_its = |account: &Account| matches!(subject, Subject::Chosen { app, .. } if *app == account.scope);
+        if self.account(&own).is_none() && self.account(&record).is_some_and(is_its) { record } else { own }
     }
 
     pub fn apply(&mut self, change: Change, config: &SamplingConfig) {
         let now = self.now();
         match change {
             Change::Tick => {}
+            Change::Turn { to, turn } => {
+                if turn == Turn::Midnight {
+                    self.end_day(config);
+                }
+                self.spending.turn(to, turn);
+            }
+            Change::App(app) => self.spending.list_app(&app),
+            Change::Asked { hour, asked } => self.shape.merge(hour, &asked),
+            Change::Heard(page) => _ = self.spending.merge(&page),
             Change::Slot { app, overall } => {
                 if let Some(app) = app {
                     self.apps.entry(app).or_default().take_slot(now);
@@ -164,9 +200,9 @@ impl Book {
                 }
             }
             Change::Reserve { record, scope, amount, evaluators } => {
-                let earlier = self.take_account(&record).filter(|known| known.budgeted && known.day == self.day);
-                let account = earlier.unwrap_or_else(|| Account::new(Some(scope), self.day, true));
-                self.update(record, account, |account| {
+                let earlier = self.take_account(&record).filter(|known| known.budgeted && known.day == self.day());
+                let account = earlier.unwrap_or_else(|| Account::new(Some(scope), self.day(), true));
+                self.update(record, account, None, |account| {
                     account.reservation = account.spend().committed() + amount;
                     account.awaited = account.awaited.saturating_add(evaluators);
                     account.delivered |= evaluators == 0;
@@ -174,7 +210,7 @@ impl Book {
             }
             Change::Delivery { record, taken } => {
                 let Some(account) = self.take_account(&record) else { return };
-                self.update(record, account, |account| {
+                self.update(record, account, None, |account| {
                     account.awaited = account.awaited.saturating_sub(1);
                     account.delivered |= taken;
                     if account.awaited == 0 && !account.delivered {
@@ -182,7 +218,9 @@ impl Book {
                     }
                 });
             }
-            Change::Report { report, subject, ours } => self.take_report(report, subject, ours, config),
+            Change::Report { report, subject, ours, app_left } => {
+                self.take_report(report, subject, ours, app_left, config)
+            }
             Change::Conversation { id, state } => self.conversations.insert(id, state, now),
             Change::Sampled { scope, weight, cut } => {
                 let usage = self.apps.entry(scope).or_default();
@@ -192,11 +230,18 @@ impl Book {
         }
     }
 
-    fn take_report(&mut self, report: Report, subject: Subject, ours: bool, config: &SamplingConfig) {
+    fn take_report(
+        &mut self,
+        report: Report,
+        subject: Subject,
+        ours: bool,
+        app_left: Option<Money>,
+        config: &SamplingConfig,
+    ) {
         let now = self.now();
         self.seen_reports.insert(report.id, (), now);
         match (report.content, subject) {
-            (Content::Score { metric, value }, Subject::Chosen { app, day, rate, cluster }) if day == self.day => {
+            (Content::Score { metric, value }, Subject::Chosen { app, day, rate, cluster }) if day == self.day() => {
                 self.scores.add((app.unwrap_or_else(|| Name::new("")), metric), value, 1.0 / rate, cluster, now);
             }
             (Content::Score { .. }, _) => {}
@@ -208,26 +253,27 @@ impl Book {
                         RecordId(digest(&[b"evaluation", &id.to_be_bytes()]))
                     }
                     (None, CostSource::Posted) => {
-                        self.overall.spend.spent += if ours { amount } else { Money::ZERO };
+                        self.add_cost(if ours { amount } else { Money::ZERO });
                         return;
                     }
                 };
                 let account = match (self.take_account(&record), subject) {
-                    (Some(account), _) if account.budgeted || account.day == self.day => account,
+                    (Some(account), _) if account.budgeted || account.day == self.day() => account,
                     _ if !ours => return,
                     (_, Subject::Chosen { app, day, .. }) => {
                         Account::new(Some(self.scope(app.as_ref(), config)), day, true)
                     }
-                    (_, subject) => Account::new(None, self.day, subject == Subject::Nothing),
+                    (_, Subject::App(app)) => Account::for_no_record(app, self.day()),
+                    (_, subject) => Account::new(None, self.day(), subject == Subject::Nothing),
                 };
-                self.update(record, account, |account| account.add(source, amount));
+                self.update(record, account, app_left, |account| account.add(source, amount));
             }
         }
     }
 
     /// For a caller that knows no record ids, and sends nothing twice.
     pub fn add_cost(&mut self, amount: Money) {
-        self.overall.spend.spent += amount;
+        self.spending.add(self.day(), None, Spend { spent: amount, ..Spend::default() }, Money::ZERO);
     }
 
     pub(super) fn take_account(&mut self, record: &RecordId) -> Option<Account> {
@@ -235,30 +281,38 @@ impl Book {
     }
 
     /// Edits an account and files it again, which restarts its wait for `cost_settle`.
-    fn update(&mut self, record: RecordId, mut account: Account, edit: impl FnOnce(&mut Account)) {
-        self.edit(&mut account, edit);
+    fn update(
+        &mut self,
+        record: RecordId,
+        mut account: Account,
+        app_left: Option<Money>,
+        edit: impl FnOnce(&mut Account),
+    ) {
+        self.edit(&mut account, app_left, edit);
         let now = self.now();
         let accounts = if account.awaited > 0 { &mut self.undelivered } else { &mut self.settling };
         accounts.insert(record, account, now);
     }
 
-    /// Carries an edit of an account into the totals, if it belongs to today.
-    fn edit(&mut self, account: &mut Account, edit: impl FnOnce(&mut Account)) {
+    /// Carries an edit of an account into the totals of its day.
+    fn edit(&mut self, account: &mut Account, app_left: Option<Money>, edit: impl FnOnce(&mut Account)) {
         let before = account.spend();
         edit(account);
         let after = account.spend();
-        if account.day != self.day {
-            return;
-        }
+        let more = after.spent - before.spent;
         if !account.budgeted {
-            self.unbudgeted += after.spent - before.spent;
+            self.unbudgeted += if account.day == self.day() { more } else { Money::ZERO };
             return;
         }
-        let app = account.scope.as_ref().map(|scope| self.apps.entry(scope.clone()).or_default());
-        for usage in app.into_iter().chain([&mut self.overall]) {
-            usage.spend.spent += after.spent - before.spent;
-            usage.spend.reserved = usage.spend.reserved + after.reserved - before.reserved;
+        // What was reserved had been granted, even if the app's budget has been lowered since.
+        let overrun = app_left.map_or(Money::ZERO, |left| (more - left).min(after.committed() - before.committed()));
+        let more = Spend { spent: more - overrun, reserved: after.reserved - before.reserved, overrun };
+        if let Some(app) =
+            account.scope.as_ref().filter(|app| account.day == self.day() && !self.apps.contains_key(*app))
+        {
+            self.apps.insert(app.clone(), Usage::default());
         }
+        self.spending.add(account.day, account.scope.as_ref(), more, before.reserved - after.reserved);
     }
 
     fn settle(&mut self, record: RecordId, mut account: Account, config: &SamplingConfig) {
@@ -268,7 +322,7 @@ impl Book {
         } else if std::mem::take(&mut account.teaches_price) {
             self.learn(&account, cost, config);
         }
-        self.edit(&mut account, |account| {
+        self.edit(&mut account, None, |account| {
             let reservation = std::mem::take(&mut account.reservation);
             if cost == Money::ZERO {
                 account.assumed = account.assumed.max(reservation);
@@ -280,9 +334,13 @@ impl Book {
     fn learn(&mut self, account: &Account, cost: Money, config: &SamplingConfig) {
         let Some(scope) = &account.scope else { return };
         let current = self.expected_cost(scope, config);
-        for usage in self.apps.get_mut(scope).into_iter().chain([&mut self.overall]) {
+        // The overall price is what new apps reserve, and one app's wild report must not stop them.
+        let own_budget = config.app_limits(scope).and_then(|limits| limits.even_day(account.day));
+        let (today, overall) =
+            (self.day(), own_budget.is_none_or(|budget| cost <= budget).then_some(&mut self.overall));
+        for usage in self.apps.get_mut(scope).into_iter().chain(overall) {
             // Yesterday's last report must not be all that today's price rests on.
-            if account.day == self.day || usage.price.is_trusted() {
+            if account.day == today || usage.price.is_trusted() {
                 usage.price.learn(cost, current);
             }
         }

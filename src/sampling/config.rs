@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::money::Money;
 use super::rules::Rule;
+use crate::calendar::{Calendar, Month};
+use crate::time::Day;
 
 /// The key in `per_app` that stands for each app without limits of its own.
 pub(crate) const EACH_OTHER_APP: &str = "*";
@@ -21,6 +23,9 @@ pub struct SamplingConfig {
     pub(crate) cost_estimate: Option<Money>,
     pub(crate) cost_settle: Duration,
     pub(crate) pacing: bool,
+    /// Whether pacing gives apps and their versions fair shares.
+    pub(crate) fair: bool,
+    pub(crate) calendar: Calendar,
     pub(crate) rules: Vec<Rule>,
     pub(crate) by_conversation: bool,
     pub(crate) conversation_idle: Duration,
@@ -35,7 +40,22 @@ pub(crate) enum Rates {
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Limits {
     pub throttle: Option<u32>,
+    /// For a day.
     pub budget: Option<Money>,
+    pub monthly: Option<Money>,
+}
+
+impl Limits {
+    /// What no day can pass, whatever the others have left.
+    pub fn most_in_a_day(self) -> Option<Money> {
+        self.budget.into_iter().chain(self.monthly).min()
+    }
+
+    /// What a day may spend if each spends the same.
+    pub fn even_day(self, day: Day) -> Option<Money> {
+        let even = self.monthly.map(|monthly| Money(monthly.0 / Month::of(day).days().len() as u64));
+        self.budget.into_iter().chain(even).min()
+    }
 }
 
 impl Default for SamplingConfig {
@@ -48,6 +68,8 @@ impl Default for SamplingConfig {
             cost_estimate: None,
             cost_settle: Duration::from_secs(600),
             pacing: false,
+            fair: false,
+            calendar: Calendar::default(),
             rules: Vec::new(),
             by_conversation: false,
             conversation_idle: Duration::from_secs(1800),
@@ -74,7 +96,7 @@ impl SamplingConfig {
     }
 
     pub(crate) fn has_budget(&self) -> bool {
-        self.per_app.values().chain([&self.limits]).any(|limits| limits.budget.is_some())
+        self.per_app.values().chain([&self.limits]).any(|limits| limits.most_in_a_day().is_some())
     }
 }
 

@@ -79,6 +79,7 @@ impl SamplingController {
             record: RecordId::of(record_id),
             app: app.as_ref(),
             draw: draw(app_name.unwrap_or_default().as_bytes(), record_id.as_bytes()),
+            version: None,
             by_conversation: false,
             rating: self.config.rate_by_app(app_name),
             ceiling: 1.0,

@@ -1,101 +1,146 @@
-//! The controller's figures: for the status, and to and from a fleet's ledger.
+//! The controller's figures for the status: where each scope stands, and where it is heading.
 
 use super::config::Limits;
 use super::gate::Gate;
 use super::money::Money;
-use super::pacing::{Class, Demand, Pace, Pacer, Peers};
+use super::pacing::{Class, Headroom, Pace};
+use super::scopes::ByScope;
 use super::usage::Spend;
 use crate::name::Name;
-use crate::time::{Day, Wall};
+use crate::time::{DAY, SECOND, Wall};
 
-/// One scope today, across the fleet if there is one.
-#[derive(Debug, Clone, PartialEq)]
+/// One scope, across the fleet if there is one.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Figures {
-    pub limits: Limits,
+    pub throttle: Option<u32>,
+    /// The most that today may spend, by the daily and the monthly budget.
+    pub limit: Option<Money>,
     pub spend: Spend,
     pub expected_cost: Option<Money>,
     /// The factor on paced rates.
     pub pacing: f64,
-    /// Spend by midnight at the present traffic, pacing and throttle, were there no budget to stop it.
+    /// Spend by midnight. Only the overall one, without pacing, may pass its limit: it then tells that money runs out.
     pub forecast: Money,
+    /// When the forecast reaches the limit, if it passes it.
+    pub runs_out: Option<Wall>,
+    pub month_limit: Option<Money>,
+    pub month_spend: Spend,
+    /// What the month's days without books are taken to have spent.
+    pub month_assumed: Money,
+    pub month_forecast: Money,
 }
 
-/// This process's part in one scope, as it tells the ledger.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Contribution {
-    /// `None` for the overall limits.
-    pub scope: Option<Name>,
-    pub limits: Limits,
-    pub spend: Spend,
-    pub demand: Demand,
-    /// Its proposal for the fleet's factor.
-    pub pace: Pace,
+/// What a scope is expected to spend, in nano-dollars.
+#[derive(Debug, Clone, Copy, Default)]
+struct Course {
+    rest_of_today: f64,
+    later_days: f64,
 }
 
 impl Gate {
-    fn expected_cost(&self, scope: Option<&Name>) -> Option<Money> {
+    pub(super) fn expected_cost(&self, scope: Option<&Name>) -> Option<Money> {
         match scope {
             Some(scope) => self.book.expected_cost(scope, &self.config),
             None => self.book.overall.price.learned().or(self.config.cost_estimate),
         }
     }
 
-    fn pacer(&self, scope: Option<&Name>) -> Option<&Pacer> {
-        scope.map_or(Some(&self.overall), |scope| self.apps.get(scope))
+    fn usual_headroom(&self, scope: Option<&Name>) -> Headroom {
+        self.headroom(scope, self.expected_cost(scope).unwrap_or_default())
     }
 
-    fn proposed_pace(&self, scope: Option<&Name>) -> Pace {
-        let headroom = self.headroom(scope, self.expected_cost(scope).unwrap_or_default());
-        let pacer = self.pacer(scope).filter(|_| self.config.pacing);
-        pacer.map_or(Pace::FULL, |pacer| pacer.work_out(&headroom, self.book.now()))
+    pub(super) fn proposed_pace(&self, scope: Option<&Name>) -> Pace {
+        let pacer = self.pacers.scopes.get(scope).filter(|_| self.config.pacing);
+        pacer.map_or(Pace::FULL, |pacer| pacer.work_out(&self.usual_headroom(scope), self.book.now()))
     }
 
-    pub fn figures(&self, scope: Option<&Name>) -> Figures {
-        let expected_cost = self.expected_cost(scope);
-        let headroom = self.headroom(scope, expected_cost.unwrap_or_default());
-        let pacer = self.pacer(scope);
-        let pace = pacer.and_then(|pacer| pacer.peers.pace).unwrap_or_else(|| self.proposed_pace(scope));
-        let demand = pacer.map(|pacer| pacer.own_demand(self.book.now()).plus(pacer.peers.demand)).unwrap_or_default();
-        let paced = |each: [f64; 2]| each[0] * pace.0[0] + each[1] * pace.0[1];
-        let slots_a_second = headroom.limits.throttle.map_or(f64::INFINITY, |throttle| f64::from(throttle) / 60.0);
-        let nanos_a_second = paced(demand.nanos) * (slots_a_second / paced(demand.slots)).min(1.0);
-        let overall = if scope.is_some() { self.figures(None).pacing } else { 1.0 };
-        Figures {
-            limits: headroom.limits,
-            spend: headroom.spend,
-            expected_cost,
-            pacing: pace.factor(Class::Paced).min(overall),
-            forecast: headroom.spend.committed() + Money((nanos_a_second * headroom.seconds_left) as u64),
+    /// By the scope's own limits alone.
+    pub(super) fn own_pace(&self, scope: Option<&Name>) -> Pace {
+        self.pacers.scopes.get(scope).and_then(|pacer| pacer.peers.pace).unwrap_or_else(|| self.proposed_pace(scope))
+    }
+
+    /// For the whole service, and for each of `apps`.
+    pub fn figures<'a>(&self, apps: impl IntoIterator<Item = &'a Name>) -> ByScope<Figures> {
+        let (overall, divisions) = (self.own_pace(None), self.config.fair.then(|| self.divide()));
+        let pace = |app: &Name| {
+            let own = self.own_pace(Some(app));
+            let mut pace = own.min(overall);
+            if let Some(divisions) = &divisions {
+                pace.0[Class::Paced as usize] = self.portion(app, divisions, own).factor;
+            }
+            pace
+        };
+        let mut course = self.course(None, overall);
+        if self.config.per_app.values().any(|limits| *limits != Limits::default()) {
+            let courses = Vec::from_iter(self.pacers.scopes.apps.keys().map(|app| self.course(Some(app), pace(app))));
+            course.rest_of_today = course.rest_of_today.min(courses.iter().map(|app| app.rest_of_today).sum());
+            course.later_days = course.later_days.min(courses.iter().map(|app| app.later_days).sum());
         }
+        let of_app = |app: &Name| {
+            let pace = pace(app);
+            (app.clone(), self.figures_of(Some(app), pace, self.course(Some(app), pace)))
+        };
+        ByScope { overall: self.figures_of(None, overall, course), apps: apps.into_iter().map(of_app).collect() }
     }
 
-    /// The overall scope first, then each known app that has limits of its own.
-    pub fn contributions(&self) -> Vec<Contribution> {
-        let now = self.book.now();
-        let apps = self.book.apps.iter().filter(|(app, _)| self.config.app_limits(app).is_some());
-        let scopes = [(None, &self.book.overall)].into_iter().chain(apps.map(|(app, usage)| (Some(app), usage)));
-        scopes
-            .map(|(scope, usage)| Contribution {
-                scope: scope.cloned(),
-                limits: self.limits(scope),
-                spend: usage.spend,
-                demand: self.pacer(scope).map(|pacer| pacer.own_demand(now)).unwrap_or_default(),
-                pace: self.proposed_pace(scope),
-            })
-            .collect()
+    fn course(&self, scope: Option<&Name>, pace: Pace) -> Course {
+        let Some(pacer) = self.pacers.scopes.get(scope) else { return Course::default() };
+        let (headroom, limits, spending) = (self.usual_headroom(scope), self.limits(scope), &self.book.spending);
+        let demand = pacer.demand(self.book.now());
+        let to_come = pacer.to_come(&headroom, demand);
+        let paced = |each: [f64; 2]| each[0] * pace.0[0] + each[1] * pace.0[1];
+        let at_most = |limit: Option<Money>| limit.map_or(f64::INFINITY, |limit| limit.0 as f64);
+        let slots_a_second = headroom.throttle.map_or(f64::INFINITY, |throttle| f64::from(throttle) / 60.0);
+        // A conversation's turns share one slot.
+        let price = match demand.slots.iter().sum::<f64>() {
+            slots if slots > 0.0 => (demand.nanos.iter().sum::<f64>() / slots).max(headroom.next_cost.0 as f64),
+            _ => headroom.next_cost.0 as f64,
+        };
+        let throttled = |nanos: f64, seconds: f64| nanos.min(slots_a_second * seconds * price.max(1.0));
+
+        let left = headroom.budget.filter(|_| scope.is_some() || self.config.pacing);
+        let left = at_most(left.map(|budget| budget - headroom.spend.committed()));
+        let rest_of_today = throttled(paced(to_come), headroom.seconds_left).min(left);
+
+        let day_seconds = (DAY / SECOND) as f64;
+        let a_day =
+            throttled(pacer.outlook.usual_day(demand.nanos.iter().sum()), day_seconds).min(at_most(limits.budget));
+        let month_left = limits.monthly.map(|monthly| {
+            monthly
+                - spending.assumed(monthly)
+                - spending.month_spend(scope).counted(scope).committed()
+                - Money(rest_of_today as u64)
+        });
+        Course { rest_of_today, later_days: (a_day * (spending.days_left() - 1) as f64).min(at_most(month_left)) }
     }
 
-    /// From now on the day follows a clock that is this many milliseconds ahead of ours.
-    pub fn follow_clock(&mut self, skew: i64, wall: Wall) {
-        self.skew = skew;
-        // Our own clock may have passed a midnight that the ledger's has not.
-        self.book.day = self.book.day.min(Wall(wall.0.saturating_add_signed(skew)).day());
-    }
-
-    pub fn set_peers(&mut self, scope: Option<Name>, day: Day, peers: Peers) {
-        if day == self.book.day {
-            let pacer = scope.map_or(&mut self.overall, |scope| self.apps.entry(scope).or_default());
-            pacer.peers = Peers { pace: peers.pace.filter(|_| self.config.pacing), ..peers };
+    fn figures_of(&self, scope: Option<&Name>, pace: Pace, course: Course) -> Figures {
+        let (headroom, spending) = (self.usual_headroom(scope), &self.book.spending);
+        let (spend, month_spend, monthly) =
+            (spending.spend(scope), spending.month_spend(scope), self.limits(scope).monthly);
+        let rest_of_today = Money(course.rest_of_today as u64);
+        let within_limit =
+            headroom.budget.map_or(rest_of_today, |budget| rest_of_today.min(budget - headroom.spend.committed()));
+        let runs_out = self.pacers.scopes.get(scope).filter(|_| within_limit < rest_of_today).map(|pacer| {
+            let (part, demand) =
+                (within_limit.usd() / rest_of_today.usd(), pacer.demand(self.book.now()).nanos.iter().sum());
+            pacer.outlook.when_come(part, demand, self.wall, spending.today().ends)
+        });
+        Figures {
+            throttle: headroom.throttle,
+            limit: headroom.budget,
+            spend,
+            expected_cost: self.expected_cost(scope),
+            pacing: pace.factor(Class::Paced),
+            forecast: spend.billed() + spend.reserved + rest_of_today,
+            runs_out,
+            month_limit: monthly,
+            month_spend,
+            month_assumed: monthly.map(|monthly| spending.assumed(monthly)).unwrap_or_default(),
+            month_forecast: month_spend.billed()
+                + month_spend.reserved
+                + within_limit
+                + Money(course.later_days as u64),
         }
     }
 }

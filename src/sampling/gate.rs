@@ -1,6 +1,6 @@
 //! The decision itself: app scope, sample, throttle, budget. It reads no clock and does no I/O.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::account::RecordId;
@@ -8,20 +8,26 @@ use super::book::{Book, Change};
 use super::config::{Limits, SamplingConfig};
 use super::conversation::Conversation;
 use super::money::Money;
-use super::pacing::{Class, Demand, Headroom, Pace, Pacer, seconds_left};
-use super::report::{Report, Subject};
+use super::pacers::{Pacers, Wish};
+use super::pacing::{Class, Demand, Headroom, Pace};
+use super::report::{Content, Report, Subject};
 use super::restate::BookEntry;
 use super::rules::Rating;
+use super::spending::DAYS_KEPT;
+use super::today::{Today, Turn};
 use super::verdict::{Cause, EvalDecisionReason, Verdict};
 use crate::name::Name;
-use crate::time::{Moment, Wall};
+use crate::time::{Day, Moment, Wall};
 use crate::tray::Tray;
 
 /// A closed record, as far as the controller needs it.
 #[derive(Debug, Clone)]
 pub(crate) struct Candidate<'a> {
+    /// What its account is to be kept under.
     pub record: RecordId,
     pub app: Option<&'a Name>,
+    /// Of its app, for fair shares.
+    pub version: Option<&'a Name>,
     pub draw: f64,
     /// Whether the draw is that of a conversation, which it then also identifies.
     pub by_conversation: bool,
@@ -58,31 +64,67 @@ pub(crate) struct Gate {
     pub room: usize,
     /// The latest reading of the clock that the day follows.
     pub(super) wall: Wall,
-    /// How far the ledger's clock is ahead of ours.
-    pub(super) skew: i64,
-    pub(super) overall: Pacer,
-    pub(super) apps: BTreeMap<Name, Pacer>,
+    /// How far the ledger's clock is ahead of ours, once it has answered.
+    pub(super) skew: Option<i64>,
+    /// Whether the day has been held against this configuration's zone.
+    knows_zone: bool,
+    /// Whether it sees all traffic, as in a replay, so that a time with no reading of the clock had none.
+    pub is_unbroken: bool,
+    pub(super) pacers: Pacers,
+    /// Days of which storage lacks what the fleet has spent.
+    pub(super) unlogged_days: BTreeSet<Day>,
     pub entries: Tray<BookEntry>,
 }
 
 impl Gate {
     pub fn new(config: Arc<SamplingConfig>, room: usize) -> Self {
-        let (book, wall, overall, apps, entries) = Default::default();
-        Self { config, book, room, wall, skew: 0, overall, apps, entries }
+        let (book, wall, pacers, unlogged_days, entries) = Default::default();
+        Self {
+            config,
+            book,
+            room,
+            wall,
+            skew: None,
+            knows_zone: false,
+            is_unbroken: false,
+            pacers,
+            unlogged_days,
+            entries,
+        }
+    }
+
+    pub fn reconfigure(&mut self, config: Arc<SamplingConfig>) {
+        (self.config, self.knows_zone) = (config, false);
     }
 
     pub fn advance(&mut self, now: Moment) {
-        let day = self.book.day;
-        self.wall = Wall(now.wall.0.saturating_add_signed(self.skew));
-        if self.book.advance(Moment { wall: self.wall, ..now }, &self.config, self.room) {
+        let last = std::mem::replace(&mut self.wall, Wall(now.wall.0.saturating_add_signed(self.skew.unwrap_or(0))));
+        let has_settled = self.book.advance(now.steady, &self.config, self.room);
+        if has_settled {
             self.change(Change::Tick);
         }
-        if self.book.day > day {
-            self.apps.retain(|app, _| self.book.apps.contains_key(app));
-            for pacer in self.apps.values_mut().chain([&mut self.overall]) {
-                pacer.peers.spend = Default::default();
+        if !self.knows_zone || !self.book.spending.today().holds(self.wall) {
+            self.follow_day(last);
+        }
+        self.follow_hour(last);
+    }
+
+    /// `last` is the clock's reading before the present one.
+    fn follow_day(&mut self, last: Wall) {
+        self.knows_zone = true;
+        let today = *self.book.spending.today();
+        let Some((to, turn)) = today.next(last, self.wall, &self.config.calendar, self.skew.is_some()) else { return };
+        self.learn();
+        if self.is_unbroken && turn == Turn::Midnight && to.day - today.day < DAYS_KEPT {
+            for day in today.day + 1..to.day {
+                self.change(Change::Turn { to: Today::of(day, &self.config.calendar), turn });
             }
         }
+        self.change(Change::Turn { to, turn });
+        self.pacers.scopes.apps.retain(|app, _| self.book.apps.contains_key(app));
+        // The fleet's factor was for what the other day had left.
+        self.pacers.scopes.iter_mut().for_each(|(_, pacer)| pacer.peers.pace = None);
+        self.look_ahead();
     }
 
     /// The time as the book has it.
@@ -90,7 +132,7 @@ impl Gate {
         Moment { wall: self.wall, steady: self.book.now() }
     }
 
-    fn change(&mut self, change: Change) {
+    pub(super) fn change(&mut self, change: Change) {
         let at = self.moment();
         self.entries.add(|| BookEntry::Change { at, change: change.clone() });
         self.book.apply(change, &self.config);
@@ -110,7 +152,7 @@ impl Gate {
     pub fn sample(&mut self, candidate: &Candidate<'_>) -> Sampled {
         let unlimited = Rating { rate: 1.0, rule: None, paced: true };
         let rating = match candidate.rating {
-            None if candidate.ceiling >= 1.0 => return Sampled::Decided(Verdict::not_configured(self.book.day)),
+            None if candidate.ceiling >= 1.0 => return Sampled::Decided(Verdict::not_configured(self.book.day())),
             rating => rating.unwrap_or(unlimited),
         };
         let scope = self.book.scope(candidate.app, &self.config);
@@ -125,7 +167,9 @@ impl Gate {
         let (class, configured) = turn.leading();
         // A conversation takes one slot, however many turns it has.
         let demand = Demand::of(class, (configured - asked_before).max(0.0), configured * reservation.0 as f64);
-        let pace = self.observe(&scope, class, configured, demand, reservation);
+        let wish =
+            Wish { scope: &scope, version: candidate.version, class, rate: configured, demand, cost: reservation };
+        let pace = self.observe(&wish);
         if earlier.is_none() {
             turn.pace = pace;
         }
@@ -142,7 +186,7 @@ impl Gate {
             rule: rating.rule.map(Name::new),
             by_conversation: candidate.by_conversation,
             cause: None,
-            day: self.book.day,
+            day: self.book.day(),
         };
         if candidate.draw >= configured {
             Sampled::Decided(Verdict { reason: EvalDecisionReason::NotSampled, ..verdict })
@@ -164,27 +208,10 @@ impl Gate {
         }
     }
 
-    /// Counts one record's demand, and returns the pacing that applies to its app.
-    fn observe(&mut self, scope: &Name, class: Class, rate: f64, demand: Demand, cost: Money) -> Pace {
-        let now = self.book.now();
-        let overall = self.headroom(None, cost);
-        let (mut own_pace, mut share) = (Pace::FULL, 1.0);
-        if self.config.app_limits(scope).is_some() {
-            let own = self.headroom(Some(scope), cost);
-            let pacer = self.apps.entry(scope.clone()).or_default();
-            pacer.add(class, rate, demand, now);
-            if self.config.pacing {
-                own_pace = pacer.pace(&own, now);
-                // What an app's own limits hold back is no demand on the rest.
-                let (own, overall) = (own_pace.factor(class), self.overall.pace(&overall, now).factor(class));
-                share = if own < overall { own / overall } else { 1.0 };
-            }
-            if own.is_exhausted() {
-                share = 0.0;
-            }
+    pub(super) fn list_app(&mut self, app: &Name) {
+        if !self.book.spending.had_record_today(app) {
+            self.change(Change::App(app.clone()));
         }
-        self.overall.add(class, rate * share, demand.times(share), now);
-        if self.config.pacing { own_pace.min(self.overall.pace(&overall, now)) } else { Pace::FULL }
     }
 
     pub fn limits(&self, scope: Option<&Name>) -> Limits {
@@ -193,24 +220,26 @@ impl Gate {
 
     /// For one app, or with `None` for all; the fleet's spend included.
     pub(super) fn headroom(&self, scope: Option<&Name>, next_cost: Money) -> Headroom {
-        let (usage, pacer) = match scope {
-            Some(scope) => (self.book.apps.get(scope), self.apps.get(scope)),
-            None => (Some(&self.book.overall), Some(&self.overall)),
-        };
-        let own = usage.map(|usage| usage.spend).unwrap_or_default();
-        let spend = own.plus(pacer.map(|pacer| pacer.peers.spend).unwrap_or_default());
-        Headroom { limits: self.limits(scope), spend, next_cost, seconds_left: seconds_left(self.book.day, self.wall) }
+        let (limits, spending) = (self.limits(scope), &self.book.spending);
+        Headroom {
+            throttle: limits.throttle,
+            budget: spending.limit(scope, limits, self.config.pacing),
+            spend: spending.spend(scope).counted(scope),
+            next_cost,
+            wall: self.wall,
+            seconds_left: spending.today().seconds_left(self.wall),
+        }
     }
 
     /// The in-process ledger: the first limit that refuses the ticket.
     pub fn refusal(&self, ticket: &Ticket) -> Option<Cause> {
-        let own = self.book.apps.get(&ticket.scope).map(|usage| (usage, self.limits(Some(&ticket.scope)), true));
-        let scopes = || own.into_iter().chain([(&self.book.overall, self.config.limits, false)]);
-        let throttled = scopes()
-            .filter(|_| ticket.needs_slot)
-            .find_map(|(usage, limits, of_app)| usage.throttle_refusal(limits, of_app, self.book.now()));
+        let own = self.book.apps.get(&ticket.scope).map(|usage| (usage, Some(&ticket.scope)));
+        let scopes = || own.into_iter().chain([(&self.book.overall, None)]);
+        let throttled = scopes().filter(|_| ticket.needs_slot).find_map(|(usage, scope)| {
+            usage.throttle_refusal(self.limits(scope).throttle, scope.is_some(), self.book.now())
+        });
         throttled.or_else(|| {
-            scopes().find_map(|(usage, limits, of_app)| usage.budget_refusal(limits, of_app, ticket.reservation))
+            scopes().find_map(|(_, scope)| self.headroom(scope, ticket.reservation).budget_refusal(scope.is_some()))
         })
     }
 
@@ -236,7 +265,7 @@ impl Gate {
         {
             self.change(Change::Conversation { id, state: Conversation { admitted: passed_throttle, ..state } });
         }
-        let verdict = Verdict { day: self.book.day, ..ticket.verdict };
+        let verdict = Verdict { day: self.book.day(), ..ticket.verdict };
         self.change(Change::Sampled {
             scope: ticket.scope.clone(),
             weight: 1.0 / verdict.rate,
@@ -254,7 +283,7 @@ impl Gate {
 
     /// An evaluator took the record, or refused it for good.
     pub fn delivered(&mut self, record: RecordId, taken: bool) {
-        if self.book.has_account(&record) {
+        if self.book.account(&record).is_some() {
             self.change(Change::Delivery { record, taken });
         }
     }
@@ -263,9 +292,33 @@ impl Gate {
     pub fn report(&mut self, report: Report, subject: Subject, ours: bool) -> bool {
         let fresh = !self.book.has_seen(&report);
         if fresh {
-            self.change(Change::Report { report, subject, ours });
+            let subject = match subject {
+                Subject::App(app) if !self.book.spending.had_record_today(&app) => Subject::Nothing,
+                subject => subject,
+            };
+            let record = report.record.map(|record| self.book.account_of(record, report.tenant, &subject));
+            let report = Report { record, tenant: 0, ..report };
+            let app_left = matches!(report.content, Content::Cost { .. }).then(|| self.app_left(&subject)).flatten();
+            self.change(Change::Report { report, subject, ours, app_left });
         }
         fresh
+    }
+
+    /// What is unspent of the own budget of the app that a cost goes to.
+    fn app_left(&mut self, subject: &Subject) -> Option<Money> {
+        let (app, day) = match subject {
+            Subject::Chosen { app, day, .. } => (app.as_ref(), *day),
+            Subject::App(app) => (Some(app), self.book.day()),
+            Subject::Nothing | Subject::Other => return None,
+        };
+        // No limit stops an app that is out of scope, so all that it spends must count overall.
+        self.config.app_rate(app.map(|app| &**app))?;
+        let scope = self.book.scope(app, &self.config);
+        if day == self.book.day() {
+            let headroom = self.headroom(Some(&scope), Money::ZERO);
+            return Some(headroom.budget? - headroom.spend.spent);
+        }
+        Some(self.limits(Some(&scope)).even_day(day)? - self.book.spending.line(day, Some(&scope)).total().billed())
     }
 
     /// Takes in what another replica knows of a conversation.

@@ -27,19 +27,28 @@ pub(crate) mod config;
 mod controller;
 pub(crate) mod conversation;
 pub(crate) mod draw;
+mod fair;
 pub(crate) mod figures;
 pub(crate) mod gate;
 pub(crate) mod money;
+mod pacers;
 pub(crate) mod pacing;
 mod recent;
 pub(crate) mod report;
 pub(crate) mod restate;
 pub(crate) mod rules;
+pub(crate) mod scopes;
 pub(crate) mod scores;
+pub(crate) mod shape;
+pub(crate) mod sharing;
+pub(crate) mod spending;
 #[cfg(test)]
 mod tests;
+pub(crate) mod today;
 pub(crate) mod usage;
 pub(crate) mod verdict;
+pub(crate) mod versions;
+pub(crate) mod worth;
 
 pub use config::{SamplingConfig, SamplingConfigBuilder, SamplingConfigError};
 pub use controller::{Counters, Decision, InvalidCost, SamplingController};

@@ -1,9 +1,12 @@
 //! Pacing: the factor that lowers rates until demand fits what the limits allow.
 
-use super::config::Limits;
+use super::fair::Factors;
 use super::money::Money;
+use super::shape::{Asked, Outlook, Present};
 use super::usage::Spend;
-use crate::time::{DAY, Day, Millis, SECOND, Steady, Wall};
+use super::verdict::Cause;
+use super::versions::{Mix, Versions};
+use crate::time::{DAY, Day, SECOND, Steady, Wall};
 
 /// Demand is averaged over about this many seconds, which is how fast pacing follows a surge.
 const DECAY_SECONDS: f64 = 60.0;
@@ -14,6 +17,8 @@ const LEAST_SECONDS: f64 = 10.0;
 const LEAST_EVALUATIONS: f64 = 5.0;
 /// Rules with `paced: false` may take this much of the allowance before they give way.
 const UNPACED_SHARE: f64 = 0.8;
+/// However quiet an hour is beside those to come, it may spend at this part of the day's even pace.
+const FLOOR: f64 = 0.2;
 /// The factor is worked out again after a second, or when demand has grown by this ratio.
 const REGROWTH: f64 = 1.05;
 
@@ -81,12 +86,14 @@ impl Demand {
     }
 }
 
-/// What the rest of a fleet adds to one scope.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+/// What the rest of a fleet adds to one scope's demand.
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Peers {
-    pub spend: Spend,
     /// Each second.
     pub demand: Demand,
+    /// In the running hour.
+    pub asked: Asked,
+    pub mix: Mix,
     /// The one factor that the ledger holds for all replicas.
     pub pace: Option<Pace>,
 }
@@ -94,33 +101,51 @@ pub(crate) struct Peers {
 /// Where one scope stands against its limits.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Headroom {
-    pub limits: Limits,
+    pub throttle: Option<u32>,
+    /// The most that today may spend.
+    pub budget: Option<Money>,
     pub spend: Spend,
     pub next_cost: Money,
+    pub wall: Wall,
     /// Until the budget's day ends.
     pub seconds_left: f64,
 }
 
 impl Headroom {
     pub fn is_exhausted(&self) -> bool {
-        self.limits.budget.is_some_and(|budget| !self.spend.has_room(self.next_cost, budget))
+        self.budget.is_some_and(|budget| !self.spend.has_room(self.next_cost, budget))
+    }
+
+    pub fn budget_refusal(&self, of_app: bool) -> Option<Cause> {
+        let (limit, Spend { spent, reserved, .. }) = (self.budget?, self.spend);
+        self.is_exhausted().then_some(Cause::Budget { of_app, spent, reserved, needed: self.next_cost, limit })
+    }
+
+    /// With the budget gone, records should say `over_budget`, not that they were paced to nothing.
+    pub fn unless_exhausted(self) -> Self {
+        Self { budget: self.budget.filter(|_| !self.is_exhausted()), ..self }
     }
 }
 
-/// A clock that is set back over midnight has not gone back to yesterday's budget, so this may exceed a day.
-pub(crate) fn seconds_left(day: Day, wall: Wall) -> f64 {
-    ((Millis::from(day) + 1) * DAY).saturating_sub(wall.0).max(1) as f64 / SECOND as f64
-}
-
+/// Measures one scope's demand, and fits it to that scope's limits.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Pacer {
+pub(super) struct Pacer {
     first: Option<Steady>,
     latest: Steady,
     decayed: Demand,
     trickles: [Trickle; 2],
-    /// A factor that holds for many records lets them share one verdict in memory.
-    pinned: Option<Pinned>,
+    /// What the book had for the running hour when this began to count it, and what it has counted since.
+    asked_before: Asked,
+    asked: Asked,
+    pub outlook: Outlook,
+    /// With whether the budget was exhausted.
+    pinned: Option<Pinned<(Pace, bool)>>,
     pub peers: Peers,
+    /// The latest day that lists its app.
+    pub listed_on: Option<Day>,
+    /// For fair shares.
+    pub versions: Versions,
+    pub factors: Option<Pinned<Factors>>,
 }
 
 /// One class's demand for money, over its last few evaluations however long they took.
@@ -132,17 +157,18 @@ struct Trickle {
     lately: f64,
 }
 
+/// A factor that holds for many records is worked out once, and lets them share one verdict in memory.
 #[derive(Debug, Clone, Copy)]
-struct Pinned {
-    pace: Pace,
-    at: Steady,
+pub(super) struct Pinned<T> {
+    pub value: T,
+    pub at: Steady,
     decayed: Demand,
-    exhausted: bool,
 }
 
 impl Pacer {
-    /// Counts one record, which wants `evaluations`: its rate.
-    pub fn add(&mut self, class: Class, evaluations: f64, demand: Demand, now: Steady) {
+    /// Counts one record, which wants `evaluations`: its rate. If it `teaches`, it is part of the day's shape too.
+    pub fn add(&mut self, class: Class, evaluations: f64, demand: Demand, teaches: bool, now: Steady) {
+        self.asked[class as usize] += if teaches { demand.nanos[class as usize] } else { 0.0 };
         let (gap, decay) = self.since_latest(now);
         self.first.get_or_insert(now);
         self.latest = now;
@@ -179,36 +205,96 @@ impl Pacer {
         demand
     }
 
+    /// The whole fleet's demand a second.
+    pub fn demand(&self, now: Steady) -> Demand {
+        self.own_demand(now).plus(self.peers.demand)
+    }
+
+    pub fn begin_hour(&mut self, asked_before: Asked) {
+        (self.asked_before, self.asked, self.peers.asked) = (asked_before, Asked::default(), Asked::default());
+    }
+
+    pub fn expect(&mut self, outlook: Outlook) {
+        (self.outlook, self.pinned, self.factors) = (outlook, None, None);
+    }
+
+    pub fn own_asked_this_hour(&self) -> Asked {
+        self.asked
+    }
+
+    /// In a fleet, what was asked before this process began to count is in the other replicas' figures too.
+    pub fn asked_this_hour(&self) -> Asked {
+        [0, 1].map(|class| self.asked[class] + self.asked_before[class].max(self.peers.asked[class]))
+    }
+
+    pub fn asked_today(&self) -> Asked {
+        [0, 1].map(|class| self.outlook.asked_earlier(class) + self.asked_this_hour()[class])
+    }
+
+    /// What is expected to be asked for until midnight.
+    pub fn to_come(&self, headroom: &Headroom, demand: Demand) -> Asked {
+        let (Headroom { wall, seconds_left, .. }, asked) = (*headroom, self.asked_this_hour());
+        [0, 1].map(|class| {
+            let present = Present { wall, seconds_left, demand: demand.nanos[class], asked_this_hour: asked[class] };
+            self.outlook.to_come(class, present)
+        })
+    }
+
+    /// The whole fleet's.
+    pub fn mix(&self, now: Steady) -> Mix {
+        let (own, paced) = (self.versions.mix(), |demand: Demand| demand.slots[Class::Paced as usize]);
+        if self.peers.mix == Mix::default() {
+            return own;
+        }
+        Mix::joined([(&own, paced(self.own_demand(now))), (&self.peers.mix, paced(self.peers.demand))])
+    }
+
+    pub fn pin<T>(&self, value: T, now: Steady) -> Pinned<T> {
+        Pinned { value, at: now, decayed: self.decayed }
+    }
+
+    pub fn keeps<T>(&self, pinned: &Pinned<T>, now: Steady) -> bool {
+        now < pinned.at + SECOND && !self.decayed.outgrows(pinned.decayed)
+    }
+
     /// The factor in force.
     pub fn pace(&mut self, headroom: &Headroom, now: Steady) -> Pace {
         let exhausted = headroom.is_exhausted();
         if let Some(shared) = self.peers.pace.filter(|_| !exhausted) {
             return shared;
         }
-        let fresh = |pinned: &Pinned| {
-            now < pinned.at + SECOND && pinned.exhausted == exhausted && !self.decayed.outgrows(pinned.decayed)
-        };
-        if let Some(pinned) = self.pinned.filter(fresh) {
-            return pinned.pace;
+        if let Some(pinned) = self.pinned.filter(|pinned| pinned.value.1 == exhausted && self.keeps(pinned, now)) {
+            return pinned.value.0;
         }
-        // With the budget gone, records should say `over_budget`, not that they were paced to nothing.
-        let limits = Limits { budget: headroom.limits.budget.filter(|_| !exhausted), ..headroom.limits };
-        let pace = self.work_out(&Headroom { limits, ..*headroom }, now);
-        self.pinned = Some(Pinned { pace, at: now, decayed: self.decayed, exhausted });
+        let pace = self.work_out(&headroom.unless_exhausted(), now);
+        self.pinned = Some(self.pin((pace, exhausted), now));
         pace
     }
 
     pub fn work_out(&self, headroom: &Headroom, now: Steady) -> Pace {
-        let demand = self.own_demand(now).plus(self.peers.demand);
-        let for_budget = headroom.limits.budget.map_or(Pace::FULL, |budget| {
+        let [for_budget, for_throttle] = self.for_each_limit(headroom, now);
+        for_budget.min(for_throttle)
+    }
+
+    /// For the budget, and for the throttle.
+    pub fn for_each_limit(&self, headroom: &Headroom, now: Steady) -> [Pace; 2] {
+        let demand = self.demand(now);
+        let for_budget = headroom.budget.map_or(Pace::FULL, |budget| {
             let left = (budget - headroom.spend.committed()).max(headroom.next_cost);
-            Pace::fitting(left.0 as f64 / headroom.seconds_left, demand.nanos)
+            let allowance = left.0 as f64 / headroom.seconds_left;
+            // As a part of the allowance, which after a surge may be all that there is.
+            let floor = (FLOOR * budget.0 as f64 / (DAY / SECOND) as f64 / allowance).min(1.0);
+            let to_come = self.to_come(headroom, demand);
+            Pace::fitting(
+                allowance,
+                [0, 1].map(|class| (to_come[class] / headroom.seconds_left).min(demand.nanos[class] / floor)),
+            )
         });
-        let for_throttle = headroom.limits.throttle.map_or(Pace::FULL, |throttle| {
+        let for_throttle = headroom.throttle.map_or(Pace::FULL, |throttle| {
             // Aim at λ a minute where λ + 3√λ is the throttle, so that chance seldom reaches it.
             let root = ((9.0 + 4.0 * f64::from(throttle)).sqrt() - 3.0) / 2.0;
             Pace::fitting(root * root / 60.0, demand.slots)
         });
-        for_budget.min(for_throttle)
+        [for_budget, for_throttle]
     }
 }

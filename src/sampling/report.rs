@@ -12,6 +12,10 @@ pub(crate) struct Report {
     pub id: u64,
     pub record: Option<RecordId>,
     pub content: Content,
+    /// Stands for the forwarded headers that it came with, until it is matched, and then for its record's. 0 for none.
+    pub tenant: u32,
+    /// The app of the span that it came on, if it names no record.
+    pub sender: Option<Name>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -21,6 +25,10 @@ pub(crate) enum Content {
 }
 
 impl Report {
+    pub fn new(id: u64, record: Option<RecordId>, content: Content) -> Self {
+        Self { id, record, content, tenant: 0, sender: None }
+    }
+
     pub fn id_of(parts: &[&[u8]]) -> u64 {
         u64::from_be_bytes(digest(parts))
     }
@@ -31,6 +39,8 @@ impl Report {
 pub(crate) enum Subject {
     /// The report names no record.
     Nothing,
+    /// The report names no record, and came from this app, which has had one today.
+    App(Name),
     Chosen {
         app: Option<Name>,
         day: Day,

@@ -12,9 +12,11 @@ use super::gate::Gate;
 use super::money::Money;
 use super::recent::Recent;
 use super::scores::Scores;
+use super::shape::Shape;
+use super::spending::Spending;
 use super::usage::Usage;
 use crate::name::Name;
-use crate::time::{Day, Moment, Steady};
+use crate::time::{Moment, Steady};
 
 #[derive(Debug)]
 pub(crate) enum BookEntry {
@@ -33,7 +35,8 @@ pub(crate) enum BookPart {
 /// All whose size does not grow with the traffic.
 #[derive(Debug)]
 pub(crate) struct Totals {
-    pub day: Day,
+    pub spending: Spending,
+    pub shape: Shape,
     pub overall: Usage,
     pub apps: BTreeMap<Name, Usage>,
     pub unbudgeted: Money,
@@ -70,7 +73,8 @@ impl Book {
 
     fn totals(&self) -> BookPart {
         BookPart::Totals(Box::new(Totals {
-            day: self.day,
+            spending: self.spending.clone(),
+            shape: self.shape.clone(),
             overall: self.overall.clone(),
             apps: self.apps.clone(),
             unbudgeted: self.unbudgeted,
@@ -138,12 +142,21 @@ impl Gate {
         let (BookEntry::Change { at, .. } | BookEntry::Part { at, .. }) = entry;
         let book = &mut self.book;
         self.wall = at.wall;
-        book.advance(at, &self.config, self.room);
+        book.advance(at.steady, &self.config, self.room);
         match entry {
             BookEntry::Change { change, .. } => book.apply(change, &self.config),
             BookEntry::Part { part: BookPart::Totals(totals), .. } => {
-                let Totals { day, overall, apps, unbudgeted, scores, cost_was_reported } = *totals;
-                *book = Book { day, overall, apps, unbudgeted, scores, cost_was_reported, ..std::mem::take(book) };
+                let Totals { spending, shape, overall, apps, unbudgeted, scores, cost_was_reported } = *totals;
+                *book = Book {
+                    spending,
+                    shape,
+                    overall,
+                    apps,
+                    unbudgeted,
+                    scores,
+                    cost_was_reported,
+                    ..std::mem::take(book)
+                };
             }
             BookEntry::Part { part: BookPart::Account { record, stage, touched, account }, .. } => {
                 book.take_account(&record);

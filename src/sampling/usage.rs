@@ -2,15 +2,18 @@
 
 use std::collections::VecDeque;
 
-use super::config::Limits;
 use super::money::Money;
 use super::verdict::Cause;
+use crate::name::Name;
 use crate::time::{MINUTE, Steady};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Spend {
+    /// Without the overrun.
     pub spent: Money,
     pub reserved: Money,
+    /// What apps spent past their own budgets.
+    pub overrun: Money,
 }
 
 impl Spend {
@@ -19,7 +22,18 @@ impl Spend {
     }
 
     pub fn plus(self, other: Self) -> Self {
-        Self { spent: self.spent + other.spent, reserved: self.reserved + other.reserved }
+        let Self { spent, reserved, overrun } = other;
+        Self { spent: self.spent + spent, reserved: self.reserved + reserved, overrun: self.overrun + overrun }
+    }
+
+    /// All that the judges have cost.
+    pub fn billed(self) -> Money {
+        self.spent + self.overrun
+    }
+
+    /// As the scope's own budget sees it: an overrun stops its app, and no other.
+    pub fn counted(self, scope: Option<&Name>) -> Self {
+        Self { spent: if scope.is_some() { self.billed() } else { self.spent }, overrun: Money::ZERO, ..self }
     }
 
     pub fn has_room(self, needed: Money, budget: Money) -> bool {
@@ -29,7 +43,6 @@ impl Spend {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Usage {
-    pub spend: Spend,
     /// When each slot of the throttle was taken.
     pub slots: VecDeque<Steady>,
     pub price: Price,
@@ -54,14 +67,9 @@ impl Usage {
         self.slots.push_back(now);
     }
 
-    pub fn throttle_refusal(&self, limits: Limits, of_app: bool, now: Steady) -> Option<Cause> {
-        let limit = limits.throttle?;
+    pub fn throttle_refusal(&self, throttle: Option<u32>, of_app: bool, now: Steady) -> Option<Cause> {
+        let limit = throttle?;
         (self.slots_in_use(now) >= limit as usize).then_some(Cause::Throttle { of_app, limit })
-    }
-
-    pub fn budget_refusal(&self, limits: Limits, of_app: bool, needed: Money) -> Option<Cause> {
-        let (limit, Spend { spent, reserved }) = (limits.budget?, self.spend);
-        (!self.spend.has_room(needed, limit)).then_some(Cause::Budget { of_app, spent, reserved, needed, limit })
     }
 }
 

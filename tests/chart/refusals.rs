@@ -14,6 +14,8 @@ fn assert_refused(values: &str, cause: &str) {
 fn a_limit_on_several_replicas_needs_a_ledger_or_consent() {
     for (limit, key) in [
         ("cost_budget: 5", "config.sampling.cost_budget"),
+        ("monthly_budget: 600", "config.sampling.monthly_budget"),
+        ("per_app: {shop: {monthly_budget: 60}}", "config.sampling.per_app.shop.monthly_budget"),
         ("throttle: 60", "config.sampling.throttle"),
         ("cost_budget: '${env:BUDGET:-5}'", "config.sampling.cost_budget"),
         ("per_app: {shop: {cost_budget: 5}}", "config.sampling.per_app.shop.cost_budget"),

@@ -3,6 +3,7 @@
 mod support;
 
 mod access;
+mod budgets;
 mod captures;
 mod commands;
 mod delivery;

@@ -28,6 +28,12 @@ config:
           endpoint: 0.0.0.0:4318
   admin:
     endpoint: 0.0.0.0:8888
+  # sampling:
+  #   monthly_budget: 600
+  #   cost_estimate: 0.004
+  #   time_zone: America/Los_Angeles   # the pod's own zone plays no part
+  #   pacing: true
+  #   share: fair
 
 # Without a ledger, each replica has the whole budget and throttle to itself, so the chart refuses
 # such limits on several replicas. Set this if that is what you mean.

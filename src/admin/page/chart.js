@@ -1,14 +1,14 @@
 // A chart over time: its axes, and a cursor that the pointer or the arrow keys move.
 
 import { el, empty, fill, svg } from "./dom.js";
-import { DAY, MINUTE, clock, roundStep } from "./format.js";
+import { MINUTE, clock, roundStep } from "./format.js";
 
 const MARGIN = { top: 8, right: 14, bottom: 22, left: 46 };
 const TICK_MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 240, 360, 720];
 const TICK_WIDTH = 58;
 const VALUE_TICKS = 4;
 
-export const timeLabel = (time, from) => (time % DAY === 0 && time > from ? "24:00" : clock(time));
+export const timeLabel = (time, from) => (clock(time) === "00:00" && time > from ? "24:00" : clock(time));
 
 /** An SVG path through points given in pixels. */
 export const through = (points) => `M${points.map((point) => point.map((each) => each.toFixed(1))).join("L")}`;
@@ -44,7 +44,7 @@ export class Chart {
   }
 
   /** `marks` gets the two scales and the top value, and returns what to draw. `label` writes a value. */
-  draw({ from, to, highest, label, marks, readings }) {
+  draw({ from, to, midnight, highest, label, marks, readings }) {
     const { clientWidth: width, clientHeight: height } = this.#element;
     const step = roundStep(highest / VALUE_TICKS);
     const steps = Math.ceil(highest / step - 1e-9);
@@ -57,7 +57,7 @@ export class Chart {
       svg("text", { x: MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, label(value)),
     ]);
     const every = MINUTE * (TICK_MINUTES.find((minutes) => x(from + minutes * MINUTE) - x(from) >= TICK_WIDTH) ?? 1440);
-    for (let time = Math.ceil(from / every) * every; time <= to; time += every) {
+    for (let time = midnight + Math.ceil((from - midnight) / every) * every; time <= to; time += every) {
       axes.push(svg("text", { x: x(time), y: height - 4, "text-anchor": "middle" }, timeLabel(time, from)));
     }
     this.#picture.setAttribute("width", width);

@@ -2,7 +2,7 @@
 
 import { Chart, through, timeLabel } from "./chart.js";
 import { byId, el, fill, svg } from "./dom.js";
-import { DAY, MINUTE, clock, count, counted, percent, short, shortCount, shortUsd, sum, usd } from "./format.js";
+import { MINUTE, clock, count, counted, percent, short, shortCount, shortUsd, sum, usd } from "./format.js";
 import { outlook } from "./summary.js";
 
 const SHORTEST_VIEW = 5 * MINUTE;
@@ -15,12 +15,12 @@ const spendChart = new Chart(byId("spend-chart"));
 const rateChart = new Chart(byId("rate-chart"));
 
 /** From the first minute to midnight or, for a young process, to a little past now. */
-function view({ timeline, now_ms: now }) {
+function view({ timeline, budget, now_ms: now }) {
   const from = timeline[0]?.at_ms ?? now - (now % MINUTE);
-  const midnight = now - (now % DAY) + DAY;
-  if (now - from >= LEAST_SHARE * (midnight - from)) return { from, to: midnight };
+  const midnight = budget.day_ends_ms;
+  if (now - from >= LEAST_SHARE * (midnight - from)) return { from, to: midnight, midnight };
   const length = Math.ceil(((now - from + 1) * 1.25) / SHORTEST_VIEW) * SHORTEST_VIEW;
-  return { from, to: Math.min(from + length, midnight) };
+  return { from, to: Math.min(from + length, midnight), midnight };
 }
 
 /** The timeline's minutes, joined until each group is wide enough to see. */

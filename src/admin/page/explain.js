@@ -1,7 +1,7 @@
 // The box that says why one record was or was not evaluated.
 
 import { bar, byId, cssPercent, el, facts, fill, name } from "./dom.js";
-import { REASONS, dateTime, percent, sentence } from "./format.js";
+import { REASONS, dateTime, percent, sentence, zoneName } from "./format.js";
 import { get } from "./service.js";
 
 const STATES = { open: "Still open", not_a_record: "Not a record", unknown: "Not known" };
@@ -29,7 +29,7 @@ function answer(about) {
       ["App", about.app && name(about.app)],
       ["Rule", about.rule],
       ["Rate", reason && [percent(about.sample_rate), isPaced && `, paced from ${percent(about.configured_rate)}`]],
-      ["Decided", reason && `${dateTime(about.at_ms)} UTC`],
+      ["Decided", reason && `${dateTime(about.at_ms)} ${zoneName()}`],
       ["Closed by", about.closed_by?.replaceAll("_", " ")],
     ]),
   ];

@@ -46,9 +46,22 @@ export function percent(share) {
 
 export const mebibytes = (bytes) => `${toTenths(bytes / 2 ** 20)} MiB`;
 
-export const clock = (time) => new Date(time).toISOString().slice(11, 16);
-export const clockSeconds = (time) => new Date(time).toISOString().slice(11, 19);
-export const dateTime = (time) => `${new Date(time).toISOString().slice(0, 10)} ${clockSeconds(time)}`;
+let zone = "UTC";
+let zoned;
+
+/** Times are shown in the budget's zone from here on. */
+export function showTimesIn(name) {
+  if (zoned && name === zone) return;
+  zone = name;
+  // Swedish writes them as ISO 8601 does.
+  zoned = new Intl.DateTimeFormat("sv-SE", { timeZone: name, dateStyle: "short", timeStyle: "medium" }).format;
+}
+showTimesIn(zone);
+
+export const zoneName = () => zone;
+export const dateTime = (time) => zoned(time);
+export const clock = (time) => dateTime(time).slice(11, 16);
+export const clockSeconds = (time) => dateTime(time).slice(11, 19);
 
 export function duration(length) {
   const units = [[DAY, "d"], [HOUR, "h"], [MINUTE, "min"], [1000, "s"]];

@@ -4,7 +4,7 @@ import { showDay } from "./day.js";
 import { showDecisions, showRecent } from "./decisions.js";
 import { byId, el, fill } from "./dom.js";
 import { listenForQuestions } from "./explain.js";
-import { clockSeconds, duration } from "./format.js";
+import { clockSeconds, duration, showTimesIn, zoneName } from "./format.js";
 import { showHealth } from "./health.js";
 import { showScores } from "./scores.js";
 import { get } from "./service.js";
@@ -17,13 +17,15 @@ let status;
 function show() {
   if (!status) return;
   main.hidden = false;
+  showTimesIn(status.budget.time_zone);
+  fill(byId("zone"), `All times are in ${zoneName()}.`);
   const up = duration(status.now_ms - status.started_ms);
-  fill(byId("about"), `${status.version} · up ${up} · ${status.budget.day} ${clockSeconds(status.now_ms)} UTC`);
+  fill(byId("about"), `${status.version} · up ${up} · ${status.budget.day} ${clockSeconds(status.now_ms)} ${zoneName()}`);
   for (const panel of [showSummary, showDay, showDecisions, showScores, showRecent, showHealth]) panel(status);
 }
 
 function showConnection(fault) {
-  const since = status ? ` These figures are from ${clockSeconds(status.now_ms)} UTC.` : "";
+  const since = status ? ` These figures are from ${clockSeconds(status.now_ms)} ${zoneName()}.` : "";
   fill(byId("outage"), fault && [el("strong", fault.message), `${since} Trying again.`]);
   byId("outage").hidden = !fault;
   byId("connection").className = `pill ${fault ? "bad" : "good"}`;

@@ -1,7 +1,7 @@
 // The top of the page: how to begin, and the four figures that matter most.
 
 import { bar, byId, el, fill } from "./dom.js";
-import { DAY, MINUTE, chosen, clock, count, counted, percent, sum, total, usd } from "./format.js";
+import { MINUTE, chosen, clock, count, counted, percent, sum, total, usd, zoneName } from "./format.js";
 import { faults } from "./health.js";
 
 /** Sums of floats miss by less than the nano-dollar in which money is kept. */
@@ -10,16 +10,17 @@ const LATEST_MINUTES = 5;
 
 /** Where spend is heading. The service's forecast ignores the hard limit, so this stops it there. */
 export function outlook({ budget, now_ms: now }) {
-  const { limit_usd: limit, spent_usd: spent, forecast_usd: forecast } = budget;
+  const { limit_usd: limit, spent_usd: spent, forecast_usd: forecast, day_ends_ms: midnight } = budget;
   const committed = spent + budget.reserved_usd;
-  const midnight = now - (now % DAY) + DAY;
   if (limit === null) return { at: midnight, amount: forecast };
-  if (spent >= limit || committed + budget.expected_cost_usd > limit + ROUNDING) {
+  // What an app spends past its own budget stops only that app.
+  const ceiling = limit + budget.overrun_usd;
+  if (spent >= ceiling || committed + budget.expected_cost_usd > ceiling + ROUNDING) {
     return { at: now, amount: committed, usedUp: true };
   }
-  const runsOut = now + ((midnight - now) * (limit - committed)) / (forecast - committed);
-  if (forecast > limit && runsOut + MINUTE < midnight) return { at: runsOut, amount: limit, early: true };
-  return { at: midnight, amount: Math.min(forecast, limit) };
+  const runsOut = budget.runs_out_ms ?? midnight;
+  if (runsOut + MINUTE < midnight) return { at: runsOut, amount: ceiling, early: true };
+  return { at: midnight, amount: Math.min(forecast, ceiling) };
 }
 
 const tile = (title, figure, suffix, ...rest) =>
@@ -32,14 +33,19 @@ function spendTile(status) {
   const tone = usedUp ? "bad" : early ? "warn" : "accent";
   const isPriced = status.budget.expected_cost_usd !== null;
   let words = isPriced ? `On course for ${usd(amount)} by midnight` : "No forecast until costs are known";
-  if (early) words = `At this pace, runs out at ${clock(at)} UTC`;
-  if (usedUp) words = "Used up until midnight UTC";
+  if (early) words = `At this pace, runs out at ${clock(at)} ${zoneName()}`;
+  if (usedUp) words = `Used up until midnight ${zoneName()}`;
+  const { month_limit_usd: monthLimit, month_spent_usd: monthSpent, overrun_usd: overrun } = status.budget;
+  const more = [
+    monthLimit !== null && `${usd(monthSpent)} of ${usd(monthLimit)} this month`,
+    overrun > 0 && `${usd(overrun)} is past apps' own budgets`,
+  ];
   return tile(
     status.ledger ? "Spent today, by the fleet" : "Spent today",
     el("strong", usd(spent)),
     limit === null ? "with no budget set" : `of ${usd(limit)}`,
     limit !== null && bar([[tone, spent / limit], [`${tone}.faint`, reserved / limit]]),
-    notes(usedUp || early ? el(`span.toned.${tone}`, words) : words, `${usd(reserved)} reserved`),
+    notes(usedUp || early ? el(`span.toned.${tone}`, words) : words, `${usd(reserved)} reserved`, ...more.filter(Boolean)),
   );
 }
 

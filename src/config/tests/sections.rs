@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{assert_refused, with_env};
+use crate::calendar::Calendar;
 use crate::config::*;
 use crate::sampling::SamplingConfig;
 use crate::sampling::config::{Limits, Rates};
@@ -36,25 +37,44 @@ fn every_sampling_key_reaches_the_controller() {
     let settings = from_yaml(
         "sampling: {sample_rate: {shop: 0.5}, default_rate: 0, throttle: 60, cost_budget: 20, cost_estimate: 0.004,
                     cost_settle: 0s, pacing: true, sample_by: conversation, conversation_idle: 1h,
-                    per_app: {shop: {throttle: 6}, '*': {cost_budget: 2.5}}}",
+                    monthly_budget: 600, time_zone: ' europe/berlin', share: fair,
+                    per_app: {shop: {throttle: 6, monthly_budget: 30}, '*': {cost_budget: 2.5}}}",
     );
     let expected = SamplingConfig {
         rates: Rates::PerApp([("shop".into(), 0.5)].into()),
         default_rate: Some(0.0),
-        limits: Limits { throttle: Some(60), budget: Some(Money(20_000_000_000)) },
+        limits: Limits {
+            throttle: Some(60),
+            budget: Some(Money(20_000_000_000)),
+            monthly: Some(Money(600_000_000_000)),
+        },
         per_app: [
-            ("shop".into(), Limits { throttle: Some(6), budget: None }),
-            ("*".into(), Limits { throttle: None, budget: Some(Money(2_500_000_000)) }),
+            ("shop".into(), Limits { throttle: Some(6), budget: None, monthly: Some(Money(30_000_000_000)) }),
+            ("*".into(), Limits { throttle: None, budget: Some(Money(2_500_000_000)), monthly: None }),
         ]
         .into(),
         cost_estimate: Some(Money(4_000_000)),
         cost_settle: Duration::ZERO,
         pacing: true,
+        fair: true,
+        calendar: Calendar::named("Europe/Berlin").unwrap(),
         rules: vec![],
         by_conversation: true,
         conversation_idle: Duration::from_secs(3600),
     };
     assert_eq!(settings.sampling, expected);
+}
+
+#[test]
+fn a_zone_must_be_known_and_fair_shares_need_pacing() {
+    for (sampling, key, words) in [
+        ("time_zone: Los Angeles", "time_zone", "did you mean `America/Los_Angeles`?"),
+        ("time_zone: Europe/Berln", "time_zone", "did you mean `Europe/Berlin`?"),
+        ("time_zone: '+01:00'", "time_zone", "give a name from the IANA database"),
+        ("share: fair, throttle: 5", "share", "needs `pacing: true`"),
+    ] {
+        super::assert_refused(&format!("sampling: {{{sampling}}}"), &format!("sampling.{key}"), words);
+    }
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn post(rig: &Rig, id: u64, trace: Option<u64>, usd: f64) {
     let content = Content::Cost { amount: Money::from_usd(usd).unwrap(), source: CostSource::Posted };
     rig.engine
         .intake()
-        .report(Report { id, record: trace.map(|trace| RecordId::of(&record_id(trace))), content }, rig.moment())
+        .report(Report::new(id, trace.map(|trace| RecordId::of(&record_id(trace))), content), rig.moment())
         .unwrap();
 }
 

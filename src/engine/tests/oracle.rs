@@ -24,7 +24,7 @@ fn the_service_gives_every_recorded_answer() {
             "cost" => {
                 let amount = Money::from_usd(line["usd"].as_f64().unwrap()).unwrap();
                 let content = Content::Cost { amount, source: CostSource::Posted };
-                engine.intake().report(Report { id, record: None, content }, at).unwrap();
+                engine.intake().report(Report::new(id, None, content), at).unwrap();
             }
             "decide" => {
                 let record = line["record_id"].as_str().unwrap();

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::shared::{ConversationV1, ReportV1};
+use crate::calendar::Calendar;
 use crate::format::ids::name;
 use crate::name::Name;
 use crate::sampling::account::{Account, Evaluation, RecordId};
@@ -11,6 +12,9 @@ use crate::sampling::money::Money;
 use crate::sampling::report::Subject;
 use crate::sampling::restate::{BookPart, Stage, Totals};
 use crate::sampling::scores::{Scores, Series};
+use crate::sampling::shape::Shape;
+use crate::sampling::spending::{Line, Page, Spending};
+use crate::sampling::today::Today;
 use crate::sampling::usage::{Price, Spend, Usage};
 use crate::time::{Steady, WallFollower};
 
@@ -70,7 +74,23 @@ impl BookV1 {
         WallFollower { latest: Steady(self.clock.0), ahead_by: self.clock.1 }
     }
 
+    /// Its days were UTC's.
+    pub fn today(&self) -> Today {
+        Today::of(self.day, &Calendar::default())
+    }
+
+    fn spending(&self) -> Spending {
+        let line = |usage: &UsageV1| {
+            let own = Spend { spent: Money(usage.spent), reserved: Money(usage.reserved), overrun: Money::ZERO };
+            Line { own, ..Line::default() }
+        };
+        let apps = self.apps.iter().map(|(app, usage)| (Some(Name::new(app)), line(usage)));
+        let page = Page { kept: true, lines: apps.chain([(None, line(&self.overall))]).collect() };
+        Spending::from_parts(self.today(), [(self.day, page)].into(), Default::default())
+    }
+
     pub fn into_parts(self) -> Vec<BookPart> {
+        let spending = self.spending();
         let mut scores = Scores::default();
         for ((app, metric), (number, count, [a, b, aa, ab, bb])) in self.series {
             scores.series.insert((Name::new(&app), Name::new(&metric)), Series { number, count, a, b, aa, ab, bb });
@@ -79,7 +99,8 @@ impl BookV1 {
             scores.clusters.insert(key, sums, Steady(touched));
         }
         let mut parts = vec![BookPart::Totals(Box::new(Totals {
-            day: self.day,
+            spending,
+            shape: Shape::default(),
             overall: self.overall.into(),
             apps: self.apps.into_iter().map(|(app, usage)| (Name::new(&app), usage.into())).collect(),
             unbudgeted: Money(self.unbudgeted),
@@ -109,7 +130,6 @@ impl BookV1 {
 impl From<UsageV1> for Usage {
     fn from(usage: UsageV1) -> Self {
         Self {
-            spend: Spend { spent: Money(usage.spent), reserved: Money(usage.reserved) },
             slots: usage.slots.into_iter().map(Steady).collect(),
             price: Price { mean: usage.price.0, samples: usage.price.1 },
             sampled_weight: usage.sampled_weight,
@@ -169,7 +189,7 @@ impl From<ChangeV1> for Change {
                     }
                     SubjectV1::Other => Subject::Other,
                 };
-                Self::Report { report: report.into(), subject, ours }
+                Self::Report { report: report.into(), subject, ours, app_left: None }
             }
             ChangeV1::Conversation { id, state } => Self::Conversation { id, state: state.into() },
             ChangeV1::Sampled { scope, weight, cut } => Self::Sampled { scope: Name::new(&scope), weight, cut },

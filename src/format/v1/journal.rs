@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::book::{BookV1, ChangeV1};
 use super::shared::{self, BASES, KeyV1, MarkV1, MemoV1, RankV1, ReportV1, TOP_KINDS, value};
+use crate::calendar::Calendar;
 use crate::config::Signal;
 use crate::engine::keeper::Entry;
 use crate::engine::untold::UntoldEntry;
@@ -25,8 +26,10 @@ use crate::route::item::{Cargo, Item, Parcel};
 use crate::route::payload::Payload;
 use crate::route::queue::QueueEntry;
 use crate::sampling::account::RecordId;
+use crate::sampling::book::Change;
 use crate::sampling::restate::BookEntry;
-use crate::time::{Moment, Steady, Wall, WallFollower};
+use crate::sampling::today::{Today, Turn};
+use crate::time::{Day, Moment, Steady, Wall, WallFollower};
 
 const SIGNALS: [Signal; 3] = [Signal::Traces, Signal::Metrics, Signal::Logs];
 
@@ -140,6 +143,8 @@ pub struct DecoderV1 {
     section_origins: Vec<Origin>,
     /// It stored only the wall time of a change.
     clock: WallFollower,
+    /// It did not store the turning of a day.
+    day: Day,
 }
 
 fn span_payload(span: &[u8]) -> Payload {
@@ -151,7 +156,7 @@ fn span_payload(span: &[u8]) -> Payload {
 impl DecoderV1 {
     /// The memory of origins counts on `meter`.
     pub fn new(meter: Meter) -> Self {
-        Self { kept_origins: Origins::new(meter), section_origins: Vec::new(), clock: WallFollower::default() }
+        Self { kept_origins: Origins::new(meter), section_origins: Vec::new(), clock: WallFollower::default(), day: 0 }
     }
 
     pub fn decode(&mut self, mut body: &[u8], mut take: impl FnMut(Entry)) -> Result<(), Unreadable> {
@@ -173,13 +178,21 @@ impl DecoderV1 {
             EntryV1::Replica(replica) => Entry::Replica(replica),
             EntryV1::Shard(entry) => Entry::Shard(self.shard_entry(entry)?),
             EntryV1::Book(book) => {
-                self.clock = book.clock();
+                (self.clock, self.day) = (book.clock(), book.today().day);
                 let at = Moment { wall: Wall((self.clock.latest - self.clock.ahead_by).0), steady: self.clock.latest };
                 book.into_parts().into_iter().for_each(|part| take(Entry::Book(BookEntry::Part { at, part })));
                 return Ok(());
             }
             EntryV1::Change { wall, change } => {
-                Entry::Book(BookEntry::Change { at: self.clock.follow(Wall(wall)), change: change.into() })
+                let at = self.clock.follow(Wall(wall));
+                let day = at.wall.day();
+                if day > self.day || day + 1 < self.day {
+                    let turn = if day > self.day { Turn::Midnight } else { Turn::Step };
+                    let change = Change::Turn { to: Today::of(day, &Calendar::default()), turn };
+                    take(Entry::Book(BookEntry::Change { at, change }));
+                    self.day = day;
+                }
+                Entry::Book(BookEntry::Change { at, change: change.into() })
             }
             EntryV1::Queued { exporter, id, cargo, record, essential } => {
                 let item = Item { record: record.map(RecordId), essential, ..Item::of(self.cargo(cargo)?) };

@@ -230,7 +230,7 @@ impl From<ReportV1> for Report {
             },
             ContentV1::Score { metric, value } => Content::Score { metric: Name::new(&metric), value },
         };
-        Self { id: report.id, record: report.record.map(RecordId), content }
+        Self::new(report.id, report.record.map(RecordId), content)
     }
 }
 

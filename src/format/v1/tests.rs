@@ -69,7 +69,7 @@ pub const OTHER_OUTCOMES: [Outcome; 3] =
 const STATE: Conversation = Conversation { pace: Pace([0.25, 0.5]), highest: [0.75, 1.0], admitted: Some(true) };
 
 pub fn notes() -> Vec<(&'static str, Note)> {
-    let report = |content| Note::Report(Report { id: 1, record: Some(RecordId::of("record")), content });
+    let report = |content| Note::Report(Report::new(1, Some(RecordId::of("record")), content));
     let cost = |source| report(Content::Cost { amount: Money(2), source });
     vec![
         ("part", part()),

@@ -38,6 +38,7 @@ on_both_ledgers! {
     a_refused_record_gives_back_its_reservation: "{cost_budget: 1, cost_estimate: 1}",
     apps_have_throttles_inside_the_overall_one: "{throttle: 4, per_app: {a: {throttle: 2}, '*': {throttle: 1}}}",
     an_app_past_its_budget_leaves_the_slots: "{throttle: 2, cost_estimate: 1, per_app: {a: {cost_budget: 1}}}",
+    an_overrun_stops_only_its_own_app: "{cost_budget: 4, cost_estimate: 1, per_app: {a: {cost_budget: 2}}}",
     a_conversation_takes_one_slot: "{sample_by: conversation, throttle: 1, cost_budget: 3, cost_estimate: 1}",
     asking_again_gives_the_same_answer: "{throttle: 2, cost_budget: 10, cost_estimate: 1}",
     costs_count_once_and_where_they_belong: "{sample_rate: {off: 0, shop: 1}, cost_budget: 100}",
@@ -122,6 +123,13 @@ async fn an_app_past_its_budget_leaves_the_slots(mut desk: Desk) {
     let cause = Cause::Budget { of_app: true, spent: usd(0.0), reserved: usd(1.0), needed: usd(1.0), limit: usd(1.0) };
     assert_eq!(desk.decide("why", "a").await.cause, Some(cause));
     assert_eq!(desk.reasons(&["b", "b"]).await, [YES, THROTTLED]);
+}
+
+async fn an_overrun_stops_only_its_own_app(mut desk: Desk) {
+    desk.decide("mistaken", "a").await;
+    desk.report(1, Some("mistaken"), 4000.0);
+    assert_eq!(desk.money().await, [4000.0, 0.0, 0.0]);
+    assert_eq!(desk.reasons(&["a", "b", "b", "b"]).await, [OVER, YES, YES, OVER]);
 }
 
 async fn a_conversation_takes_one_slot(mut desk: Desk) {

@@ -96,6 +96,26 @@ impl Desk {
         self.replicas.push(Replica { engine, ledger });
     }
 
+    pub fn reload(&mut self, sampling: &str) {
+        self.settings.sampling = config::from_yaml(&format!("sampling: {sampling}")).sampling;
+        self.replicas.iter().for_each(|replica| replica.engine.reload(&self.settings));
+    }
+
+    /// Returns when every replica follows it.
+    pub async fn set_ledger_clock(&mut self, time: Millis) {
+        let ahead = time as i64 - clock::now().wall.0 as i64;
+        self.valkey().run::<()>(&["SET", super::CLOCK_AHEAD, &ahead.to_string()]);
+        self.share().await;
+    }
+
+    /// Also what goes only every few seconds.
+    pub async fn share_everything(&mut self) {
+        for _ in 0..3 {
+            self.replicas.iter_mut().filter_map(|replica| replica.ledger.as_mut()).for_each(Ledger::hurry);
+            self.share().await;
+        }
+    }
+
     pub fn valkey(&mut self) -> &mut Valkey {
         self.valkey.as_mut().unwrap()
     }
@@ -169,7 +189,7 @@ impl Desk {
     pub fn report(&mut self, report_id: u64, record: Option<&str>, usd: f64) {
         let content = Content::Cost { amount: Money::from_usd(usd).unwrap(), source: CostSource::Posted };
         let place = self.next();
-        let report = Report { id: report_id, record: record.map(RecordId::of), content };
+        let report = Report::new(report_id, record.map(RecordId::of), content);
         self.replicas[place].engine.intake().report(report, clock::now()).unwrap();
     }
 

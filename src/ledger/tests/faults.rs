@@ -132,10 +132,11 @@ async fn every_key_expires_and_carries_the_version() {
         let name = String::from_utf8_lossy(&key);
         let kind = name.strip_prefix("evalsieve:v1:").unwrap_or_else(|| panic!("{name}")).split(':').next().unwrap();
         let left: i64 = redis::cmd("PTTL").arg(&key).query(&mut valkey.connection()).unwrap();
-        assert!(left != -1 && left <= 2 * crate::time::DAY as i64, "{name} lasts {left} ms");
+        let days = if kind == "past" { 40 } else { 2 };
+        assert!(left != -1 && left <= days * crate::time::DAY as i64, "{name} lasts {left} ms");
         kinds.insert(kind.to_owned());
     }
     // A pace lasts only a second, so it may be gone.
     kinds.remove("pace");
-    assert_eq!(Vec::from_iter(kinds), ["conversation", "epoch", "notes", "record", "slots", "spend"]);
+    assert_eq!(Vec::from_iter(kinds), ["conversation", "epoch", "notes", "past", "record", "slots", "spend"]);
 }

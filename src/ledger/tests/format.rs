@@ -24,9 +24,9 @@ fn doubles(values: [f64; 3]) -> Vec<u8> {
 
 #[test]
 fn rows_and_answers_are_read_as_the_script_lays_them_out() {
-    let row = read_row(&[doubles([9.0, 8.0, 7.0]), v1::ledger::row_tail(Money(5), DEMAND)].concat()).unwrap();
+    let row = read_row(&[doubles([9.0, 8.0, 7.0]), v1::ledger::row_tail(Money(5), DEMAND)].concat(), None).unwrap();
     assert_eq!((row.at.0, row.spend.spent.0, row.spend.reserved.0), (9, 8, 7));
-    assert_eq!(row.tail, RowTail { unbudgeted: Money(5), demand: DEMAND, reads_tagged_notes: false });
+    assert_eq!(row.tail, RowTail { unbudgeted: Money(5), demand: DEMAND, ..RowTail::default() });
 
     let over = Cause::Budget { of_app: true, spent: Money(2), reserved: Money(3), needed: Money(0), limit: Money(4) };
     let answers = [

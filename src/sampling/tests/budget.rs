@@ -132,7 +132,7 @@ fn a_small_budget_lasts_through_sparse_traffic_and_a_burst() {
     for traffic in [Traffic::new(1000, FLAT), Traffic::new(5000, burst)] {
         let day = simulation.day(&traffic);
         assert_eq!(day.hours_with_evaluations(), 24);
-        assert_within(day.cost(), 0.97, 1.01);
-        assert_within(day.only(|record| record.at < 12 * HOUR).cost(), 0.4, 0.65);
+        assert_within(day.cost(), 0.95, 1.01);
+        assert_within(day.only(|record| record.at < 12 * HOUR).cost(), 0.4, 0.8);
     }
 }

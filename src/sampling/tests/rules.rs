@@ -28,8 +28,7 @@ fn weights_recover_the_true_error_share() {
             let mut days = Outcome::default();
             for day in (0..2).map(|_| simulation.day(&traffic)) {
                 assert!(limits == "pacing: false" || (7.76..8.08).contains(&day.cost()), "{limits}: {}", day.cost());
-                days.records.extend(day.records);
-                days.chosen.extend(day.chosen);
+                days.extend(day);
             }
             let (truth, weighted) = (days.true_mean(is_error), days.weighted_mean(is_error));
             let unweighted = days.only(|record| record.error).chosen.len() as f64 / days.chosen.len() as f64;

@@ -10,18 +10,24 @@ use rand::{RngExt, SeedableRng};
 use super::traffic::{Record, Traffic};
 use crate::config::{self, MIB};
 use crate::name::Name;
+use crate::sampling::EvalDecisionReason;
 use crate::sampling::account::{CostSource, RecordId};
+use crate::sampling::config::SamplingConfig;
+use crate::sampling::figures::Figures;
 use crate::sampling::gate::{Candidate, Gate};
 use crate::sampling::money::Money;
 use crate::sampling::report::{Content, Report, Subject};
+use crate::sampling::restate::{BookCursor, BookEntry};
 use crate::sampling::rules::Facts;
 use crate::sampling::verdict::Verdict;
-use crate::time::{DAY, HOUR, MINUTE, Millis, Moment};
+use crate::sampling::worth::Sample;
+use crate::time::{DAY, HOUR, MINUTE, Millis, Wall, WallFollower};
+use crate::tray::Tray;
 
 /// A UTC midnight.
 const START: Millis = 20_000 * DAY;
 pub const PRICE: f64 = 0.004;
-pub const APPS: [&str; 2] = ["noisy", "quiet"];
+pub const APPS: [&str; 8] = ["noisy", "quiet", "c", "d", "e", "f", "g", "h"];
 
 #[derive(Clone, Copy)]
 pub struct Judge {
@@ -36,6 +42,7 @@ pub struct Judge {
 impl Judge {
     pub const USUAL: Self = Self { price: |_| PRICE, spread: 0.5, names_records: true };
     pub const FIXED_PRICE: Self = Self { spread: 0.0, ..Self::USUAL };
+    pub const DOLLAR: Self = Self { price: |_| 1.0, ..Self::FIXED_PRICE };
 }
 
 pub struct Simulation {
@@ -44,9 +51,10 @@ pub struct Simulation {
     pub judge: Judge,
     /// The start of the day that times are counted from.
     pub midnight: Millis,
-    apps: [Name; 2],
+    apps: [Name; 8],
     reports: VecDeque<(Millis, Report, Subject)>,
     serial: u64,
+    clock: WallFollower,
 }
 
 pub struct Chosen {
@@ -59,24 +67,76 @@ pub struct Chosen {
 #[derive(Default)]
 pub struct Outcome {
     pub records: Vec<Record>,
+    /// What each of them got.
+    pub rates: Vec<f64>,
+    reasons: Vec<EvalDecisionReason>,
     pub chosen: Vec<Chosen>,
+}
+
+const ROOM: usize = 50 * MIB;
+
+fn config(sampling: &str) -> Arc<SamplingConfig> {
+    Arc::new(config::from_yaml(&format!("sampling: {{{sampling}}}")).sampling)
 }
 
 impl Simulation {
     /// `sampling` is that section of a configuration.
     pub fn new(sampling: &str, judge: Judge, seed: u64) -> Self {
-        let config = config::from_yaml(&format!("sampling: {{{sampling}}}")).sampling;
-        let (gate, rng) = (Gate::new(Arc::new(config), 50 * MIB), SmallRng::seed_from_u64(seed));
-        Self { gate, rng, judge, midnight: START, apps: APPS.map(Name::new), reports: VecDeque::new(), serial: 0 }
+        let (gate, rng) = (Gate::new(config(sampling), ROOM), SmallRng::seed_from_u64(seed));
+        Self {
+            gate,
+            rng,
+            judge,
+            midnight: START,
+            apps: APPS.map(Name::new),
+            reports: VecDeque::new(),
+            serial: 0,
+            clock: WallFollower::default(),
+        }
+    }
+
+    /// Counts times from this date's UTC midnight.
+    pub fn on(self, date: &str) -> Self {
+        let midnight: jiff::Timestamp = format!("{date}T00:00:00Z").parse().unwrap();
+        Self { midnight: midnight.as_millisecond() as Millis, ..self }
+    }
+
+    pub fn with_storage(mut self) -> Self {
+        self.gate.entries = Tray::on();
+        self
+    }
+
+    pub fn reload(&mut self, sampling: &str) {
+        self.gate.reconfigure(config(sampling));
+    }
+
+    /// A new controller reads back the old one's changes, or else its restated book.
+    pub fn restart(&mut self, sampling: &str, from_checkpoint: bool) {
+        let restate = |gate: &Gate, entries: &mut Tray<BookEntry>| {
+            let mut cursor = Some(BookCursor::default());
+            while let Some(from) = cursor {
+                cursor = gate.restate(from, 100, |entry| entries.add(|| entry));
+            }
+        };
+        let mut stored = std::mem::take(&mut self.gate.entries);
+        if from_checkpoint {
+            stored = Tray::on();
+            restate(&self.gate, &mut stored);
+        }
+        let (mut gate, mut entries) = (Gate::new(config(sampling), ROOM), Tray::on());
+        stored.take().into_iter().for_each(|entry| gate.restore(entry));
+        restate(&gate, &mut entries);
+        gate.entries = entries;
+        self.gate = gate;
     }
 
     pub fn advance(&mut self, at: Millis) {
         let wall = self.midnight + at;
         while let Some((due, report, subject)) = self.reports.pop_front_if(|(due, ..)| *due <= wall) {
-            self.gate.advance(Moment::at(due));
+            self.gate.advance(self.clock.follow(Wall(due)));
             assert!(self.gate.report(report, subject, true));
         }
-        self.gate.advance(Moment::at(wall));
+        self.gate.advance(self.clock.follow(Wall(wall)));
     }
 
     /// Decides a record, and has it judged if it is chosen. Returns what that will cost.
@@ -87,6 +147,7 @@ impl Simulation {
         let verdict = self.gate.decide(&Candidate {
             record: id,
             app: Some(&self.apps[record.app]),
+            version: config.fair.then(|| Name::new(&record.version.to_string())).as_ref(),
             draw: record.draw,
             by_conversation: config.by_conversation,
             rating: config.rate(&Facts { app: Some(APPS[record.app]), error: record.error, ..Facts::default() }),
@@ -105,22 +166,29 @@ impl Simulation {
         let (due, app) = (self.midnight + record.at + MINUTE, Some(self.apps[record.app].clone()));
         let subject = Subject::Chosen { app, day: verdict.day, rate: verdict.rate, cluster: record.draw.to_bits() };
         let cost = Content::Cost { amount, source: CostSource::Posted };
-        let cost = Report { id: 2 * self.serial, record: names_records.then_some(id), content: cost };
+        let cost = Report::new(2 * self.serial, names_records.then_some(id), cost);
         self.reports.push_back((due, cost, if names_records { subject.clone() } else { Subject::Nothing }));
         let score = Content::Score { metric: Name::new("quality"), value: record.score };
-        self.reports.push_back((due, Report { id: 2 * self.serial + 1, record: Some(id), content: score }, subject));
+        self.reports.push_back((due, Report::new(2 * self.serial + 1, Some(id), score), subject));
         amount
     }
 
     pub fn play(&mut self, records: Vec<Record>) -> Outcome {
-        let mut chosen = Vec::new();
+        let (mut rates, mut reasons, mut chosen) = (Vec::new(), Vec::new(), Vec::new());
         for record in &records {
             let (verdict, cost) = self.offer(record);
+            rates.push(verdict.rate);
+            reasons.push(verdict.reason);
             if verdict.is_chosen() {
                 chosen.push(Chosen { record: *record, weight: 1.0 / verdict.rate, cost });
             }
         }
-        Outcome { records, chosen }
+        Outcome { records, rates, reasons, chosen }
+    }
+
+    /// How many are chosen, of records that come at once and pass any rate.
+    pub fn rush(&mut self, at: Millis, app: usize, records: usize) -> usize {
+        self.play(vec![Record { at, app, ..Record::default() }; records]).chosen.len()
     }
 
     /// Stops in the day's last millisecond; later times count from the next midnight.
@@ -136,14 +204,41 @@ impl Simulation {
         self.whole_day(records)
     }
 
+    /// One day, with the traffic of each app in turn.
+    pub fn records_of_apps(&mut self, apps: &[Traffic]) -> Vec<Record> {
+        let mut records = Vec::new();
+        for (app, traffic) in apps.iter().enumerate() {
+            records.extend(traffic.day(&mut self.rng).into_iter().map(|record| Record { app, ..record }));
+        }
+        records.sort_by_key(|record| record.at);
+        records
+    }
+
+    pub fn day_of_apps(&mut self, apps: &[Traffic]) -> Outcome {
+        let records = self.records_of_apps(apps);
+        self.whole_day(records)
+    }
+
+    pub fn figures(&self, app: Option<usize>) -> Figures {
+        let app = app.map(|app| &self.apps[app]);
+        self.gate.figures(app).at(app)
+    }
+
     /// Spent and reserved today, in USD.
     pub fn spend(&self) -> (f64, f64) {
-        let spend = self.gate.book.overall.spend;
+        let spend = self.gate.book.spending.spend(None);
         (spend.spent.usd(), spend.reserved.usd())
     }
 }
 
 impl Outcome {
+    pub fn extend(&mut self, more: Self) {
+        self.records.extend(more.records);
+        self.rates.extend(more.rates);
+        self.reasons.extend(more.reasons);
+        self.chosen.extend(more.chosen);
+    }
+
     /// What the judge billed, in USD.
     pub fn cost(&self) -> f64 {
         self.chosen.iter().fold(Money::ZERO, |sum, chosen| sum + chosen.cost).usd()
@@ -151,6 +246,16 @@ impl Outcome {
 
     pub fn hours_with_evaluations(&self) -> usize {
         BTreeSet::from_iter(self.chosen.iter().map(|chosen| chosen.record.at / HOUR)).len()
+    }
+
+    pub fn hours_with_records(&self) -> usize {
+        BTreeSet::from_iter(self.records.iter().map(|record| record.at / HOUR)).len()
+    }
+
+    pub fn worth(&self, affordable: f64) -> f64 {
+        let mut sample = Sample::default();
+        self.reasons.iter().zip(&self.rates).for_each(|(reason, rate)| sample.add(*reason, *rate));
+        sample.effective() / sample.best(Some(affordable))
     }
 
     pub fn weighted_count(&self) -> f64 {
@@ -172,7 +277,10 @@ impl Outcome {
 
     pub fn only(&self, keep: impl Fn(&Record) -> bool) -> Self {
         let chosen = self.chosen.iter().filter(|chosen| keep(&chosen.record)).map(|chosen| Chosen { ..*chosen });
-        Self { chosen: chosen.collect(), records: self.records.iter().copied().filter(&keep).collect() }
+        let kept = (0..self.records.len()).filter(|place| keep(&self.records[*place]));
+        let (records, rates, reasons) =
+            kept.map(|place| (self.records[place], self.rates[place], self.reasons[place])).collect();
+        Self { records, rates, reasons, chosen: chosen.collect() }
     }
 }
 

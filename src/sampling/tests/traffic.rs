@@ -14,6 +14,12 @@ pub const PEAKED: Shape = |hour| 1.0 + 0.6 * (TAU * (hour - 15.0) / 24.0).cos();
 pub const FLAT: Shape = |_| 1.0;
 pub const SURGE: Shape = |hour| if (15.0..16.0).contains(&hour) { 10.0 } else { 1.0 };
 pub const QUIET_NIGHT: Shape = |hour| if hour < 6.0 { 0.05 } else { 1.0 };
+pub const OFFICE: Shape = |hour| match hour as u8 {
+    9..12 | 13..18 => 15.0,
+    8 | 12 | 18..21 => 6.0,
+    _ => 1.0,
+};
+pub const NIGHTLY: Shape = |hour| if (1.5..4.5).contains(&hour) { 1.0 } else { 0.002 };
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Record {
@@ -24,6 +30,13 @@ pub struct Record {
     pub score: f64,
     pub error: bool,
     pub app: usize,
+    pub version: u32,
+}
+
+impl Record {
+    pub fn after(self, wait: Millis) -> Self {
+        Self { at: self.at + wait, ..self }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -59,7 +72,7 @@ impl Traffic {
                 for _ in 0..if self.in_conversations { rng.random_range(1..=most_turns) } else { 1 } {
                     let error = self.error_share > 0.0 && rng.random_bool(self.error_share);
                     let score = if error { 0.0 } else { luck + if at < 14 * HOUR { 0.9 } else { 0.6 } };
-                    records.push(Record { at, draw, score, error, app: 0 });
+                    records.push(Record { at, draw, score, error, ..Record::default() });
                     at += if self.in_conversations { rng.random_range(20 * SECOND..2 * MINUTE) } else { 0 };
                 }
             }

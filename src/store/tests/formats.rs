@@ -86,7 +86,7 @@ fn report_in_a_fleet(disk: &SimulatedDisk) {
     let mut stored = StoredRig::open(disk, &settings, WRITTEN_FOR - SECOND).unwrap();
     for (id, came) in [(1, WRITTEN_FOR - SECOND), (2, WRITTEN_FOR)] {
         let content = Content::Cost { amount: Money(id * 1_000_000_000), source: CostSource::Posted };
-        let report = Report { id, record: Some(RecordId::of("unknown")), content };
+        let report = Report::new(id, Some(RecordId::of("unknown")), content);
         stored.rig.now = came;
         stored.rig.engine.intake().report(report, stored.rig.moment()).unwrap();
     }

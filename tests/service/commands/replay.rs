@@ -238,3 +238,24 @@ fn it_needs_only_the_variables_of_what_it_uses() {
     let used = json!({"sampling": {"sample_rate": "${env:RATE}"}});
     assert_contains(&replay(&folder(used, &input), &[]).with_code(2).stderr, "RATE is not set");
 }
+
+#[test]
+fn worth_tells_a_budget_that_was_gone_by_breakfast_from_one_that_lasted() {
+    // A record a minute, for three days from Tokyo's midnight.
+    let roots = (0..3 * 1440).map(|minute| vec![span(1 + minute, 1).during(0, (15 * 60 + minute) * MINUTE)]);
+    let input = json_lines(roots);
+    let [first_come, paced] = [false, true].map(|pacing| {
+        let sampling = json!({"cost_budget": 144, "cost_estimate": 1, "pacing": pacing, "time_zone": "Asia/Tokyo"});
+        let folder = folder(json!({"sampling": sampling}), &input);
+        assert_contains(&replay(&folder, &[]).stdout, "day (Asia/Tokyo)");
+        serde_json::from_str::<Value>(&replay(&folder, &["--json"]).with_code(0).stdout).unwrap()
+    });
+    let figure = |of: &Value, name: &str| of[name].as_f64().unwrap();
+    let day = &first_come["days"][0];
+    assert_eq!((&day["day"], figure(day, "records"), figure(day, "spent_usd")), (&json!("2026-01-02"), 1440.0, 144.0));
+    // A tenth of the traffic was covered.
+    assert!(
+        (figure(day, "effective_samples") - 1.44).abs() < 1e-9 && (figure(&first_come, "worth") - 0.01).abs() < 1e-9
+    );
+    assert!((0.85..=1.0).contains(&figure(&paced, "worth")), "{}", paced["days"]);
+}

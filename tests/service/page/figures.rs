@@ -40,7 +40,7 @@ fn day(minutes: u64, budget: Value) -> Value {
         "started_ms": EPOCH_MS,
         "now_ms": EPOCH_MS + minutes * 60_000,
         "timeline": Vec::from_iter((0..=minutes).map(period)),
-        "budget": merged(json!({"spent_usd": 40, "reserved_usd": 0}), budget),
+        "budget": merged(json!({"spent_usd": 40, "reserved_usd": 0, "day_ends_ms": EPOCH_MS + 1440 * 60_000}), budget),
     })
 }
 
@@ -51,7 +51,9 @@ fn the_forecast_and_the_charts_hold_at_any_hour() {
     let cases = [
         (0, json!({"forecast_usd": 80}), "00:00 00:01 00:02"),
         (2, json!({"forecast_usd": 80}), "On course for $80.00 by midnight"),
-        (720, json!({"forecast_usd": 280}), "runs out at 15:00 UTC"),
+        (720, json!({"forecast_usd": 280, "runs_out_ms": EPOCH_MS + 900 * 60_000}), "runs out at 15:00 UTC"),
+        (720, json!({"forecast_usd": 170, "spent_usd": 140, "overrun_usd": 99}), "On course for $170.00 by midnight"),
+        (720, json!({"month_limit_usd": 600, "month_spent_usd": 75}), "$75.00 of $600.00 this month"),
         (720, json!({"forecast_usd": 100.000_001}), "On course for $100.00 by midnight"),
         (720, json!({"forecast_usd": 280, "spent_usd": 99.95}), "Used up until midnight"),
         (720, json!({"forecast_usd": 280, "limit_usd": null}), "On course for $280.00 by midnight"),

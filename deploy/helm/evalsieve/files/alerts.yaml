@@ -39,7 +39,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of today's budget is used, and it will not last until midnight UTC."
+          summary: "{{ $value | humanizePercentage }} of today's budget is used, and it will not last until midnight."
           description: >-
             Once it is spent, records are skipped as over_budget. Turn on sampling.pacing, lower the rate or
             raise sampling.cost_budget.

@@ -86,6 +86,7 @@
 {{- $keys := list -}}
 {{- range $key, $scope := $scopes -}}
   {{- if ($scope).cost_budget }}{{ $keys = append $keys (print $key ".cost_budget") }}{{ end -}}
+  {{- if ($scope).monthly_budget }}{{ $keys = append $keys (print $key ".monthly_budget") }}{{ end -}}
   {{- if ($scope).throttle }}{{ $keys = append $keys (print $key ".throttle") }}{{ end -}}
 {{- end -}}
 {{- join ", " $keys -}}
