@@ -18,6 +18,7 @@ mod logging;
 mod memory;
 mod name;
 mod otlp;
+mod quality;
 mod receive;
 mod record;
 mod route;

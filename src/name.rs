@@ -1,9 +1,15 @@
 //! Short text from users, such as an app's name, that many records share.
 
+mod labels;
+
 use std::borrow::Borrow;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
+
+pub use labels::Labels;
+
+use self::labels::RecentLabels;
 
 /// Longer names are cut, so that what is kept for each record stays bounded.
 pub const MAX_NAME: usize = 256;
@@ -43,20 +49,28 @@ impl fmt::Debug for Name {
 
 /// Hands out one allocation for each recent name.
 #[derive(Default)]
-pub struct Names(HashSet<Name, foldhash::fast::RandomState>);
+pub struct Names {
+    names: HashSet<Name, foldhash::fast::RandomState>,
+    labels: RecentLabels,
+}
 
 impl Names {
     const CAPACITY: usize = 256;
 
+    /// The pairs must be in order.
+    pub fn labels(&mut self, pairs: &[(&Name, &str)]) -> Labels {
+        self.labels.get(pairs)
+    }
+
     pub fn get(&mut self, text: &str) -> Name {
-        if let Some(name) = self.0.get(cut(text)) {
+        if let Some(name) = self.names.get(cut(text)) {
             return name.clone();
         }
-        if self.0.len() >= Self::CAPACITY {
-            self.0.clear();
+        if self.names.len() >= Self::CAPACITY {
+            self.names.clear();
         }
         let name = Name::new(text);
-        self.0.insert(name.clone());
+        self.names.insert(name.clone());
         name
     }
 }

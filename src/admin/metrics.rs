@@ -1,5 +1,6 @@
 //! The service's own metrics: OpenTelemetry instruments that read the status, for Prometheus and for OTLP.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,8 @@ use tonic::transport::ClientTlsConfig;
 use crate::clock;
 use crate::config::Telemetry;
 use crate::engine::Observer;
-use crate::engine::status::{Counts, Exporter, Score, Status};
+use crate::engine::status::{Counts, Exporter, Status};
+use crate::quality::{Row, Total};
 
 /// All the instruments of one collection read the same status.
 const FRESH: Duration = Duration::from_millis(500);
@@ -46,6 +48,14 @@ const COUNTERS: &[Instrument] = &[
     ("signal.requests", "Metrics and logs requests, passed on or dropped for want of an exporter.", signals),
     ("signal.requests.lost", "Metrics and logs requests that an exporter gave up.", |status| {
         exporters(status, |exporter| exporter.lost_requests as f64)
+    }),
+    ("score.reports", "Scores received.", |status| by("outcome", &status.score_reports)),
+    ("score.weight", "The weights of the scores counted here.", |status| totals(status, |total| total.weight)),
+    ("score.weighted.sum", "Each of those scores times its weight, for scores above zero.", |status| {
+        totals(status, |total| total.positive)
+    }),
+    ("score.weighted.negative.sum", "The same for scores below zero, without the sign.", |status| {
+        totals(status, |total| total.negative)
     }),
     ("config.reloads", "Reloads of the configuration.", |status| by("outcome", &status.reloads)),
 ];
@@ -100,6 +110,8 @@ const GAUGES: &[Instrument] = &[
     ("score.low", "The low end of the mean's 95% interval.", |status| scores(status, |score| score.low)),
     ("score.high", "The high end of the mean's 95% interval.", |status| scores(status, |score| score.high)),
     ("score.samples", "Scores received today.", |status| scores(status, |score| score.count as f64)),
+    ("score.answered", "The share of today's chosen records that got this score.", answered),
+    ("score.alarm", "1 while the metric is worse than in its previous seven days.", alarms),
     ("score.coverage", "The share of the app's traffic that the mean speaks for.", |status| {
         scores(status, |score| score.coverage)
     }),
@@ -121,8 +133,27 @@ fn exporters(status: &Status, figure: fn(&Exporter) -> f64) -> Points {
     status.exporters.iter().map(|exporter| point(figure(exporter), &[("exporter", &exporter.name)])).collect()
 }
 
-fn scores(status: &Status, figure: fn(&Score) -> f64) -> Points {
+fn scores(status: &Status, figure: fn(&Row) -> f64) -> Points {
     status.scores.iter().map(|score| point(figure(score), &[("app", &score.app), ("metric", &score.metric)])).collect()
+}
+
+fn answered(status: &Status) -> Points {
+    let answered = |row: &Row| Some(point(row.answered?, &[("app", &row.app), ("metric", &row.metric)]));
+    status.scores.iter().filter_map(answered).collect()
+}
+
+/// An alarm stays up on a day with no scores.
+fn alarms(status: &Status) -> Points {
+    let quiet = status.scores.iter().map(|row| ((&row.app, &row.metric), 0.0));
+    let all = BTreeMap::from_iter(quiet.chain(status.alarms.iter().map(|alarm| ((&alarm.app, &alarm.metric), 1.0))));
+    all.into_iter().map(|((app, metric), value)| point(value, &[("app", app), ("metric", metric)])).collect()
+}
+
+fn totals(status: &Status, figure: fn(&Total) -> f64) -> Points {
+    Vec::from_iter(status.score_totals.iter().map(|(key, total)| {
+        let version = key.version.as_deref().unwrap_or_default();
+        point(figure(total), &[("app", &key.app), ("metric", &key.metric), ("version", version)])
+    }))
 }
 
 fn lost(status: &Status) -> Points {

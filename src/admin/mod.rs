@@ -2,6 +2,7 @@
 
 pub mod metrics;
 mod page;
+mod scores;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -69,12 +70,13 @@ impl Admin {
             }
             "/metrics" => reply(StatusCode::OK, prometheus::TEXT_FORMAT, self.metrics.text()),
             "/v1/status" => self.once_stored(json_reply(StatusCode::OK, &self.status())).await,
+            "/v1/scores" => self.once_stored(self.scores(request.uri()).await).await,
             _ => match path.strip_prefix("/v1/decisions/").filter(|id| !id.is_empty()) {
                 Some(id) => self.once_stored(self.explain(id, request.uri())).await,
                 None => page::serve(path).unwrap_or_else(|| {
                     error(
                         StatusCode::NOT_FOUND,
-                        "the routes here are /, /v1/status, /v1/decisions/ID, /metrics, /healthz and /readyz",
+                        "the routes here are /, /v1/status, /v1/scores, /v1/decisions/ID, /metrics, /healthz and /readyz",
                     )
                 }),
             },
@@ -89,6 +91,13 @@ impl Admin {
     async fn once_stored(&self, response: Response) -> Response {
         let _ = self.commits.barrier().await;
         response
+    }
+
+    async fn scores(&self, uri: &Uri) -> Response {
+        match scores::answer(&self.observer.historian(), uri.query().unwrap_or_default(), clock::now()).await {
+            Ok(json) => reply(StatusCode::OK, "application/json", json),
+            Err(mistake) => error(StatusCode::BAD_REQUEST, &mistake.to_string()),
+        }
     }
 
     fn explain(&self, id: &str, uri: &Uri) -> Response {

@@ -9,7 +9,9 @@ mod inspect;
 mod remote;
 mod replay;
 mod run;
+mod scores;
 mod status;
+mod tables;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -50,6 +52,8 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Show a running service's spend, decisions, scores and health
     Status(status::Arguments),
+    /// Show a running service's scores through time, by version or by model
+    Scores(scores::Arguments),
     /// Ask a running service why a record was or was not evaluated
     Explain(explain::Arguments),
 }
@@ -99,6 +103,7 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::Backfill(arguments) => block_on(usize::MAX, backfill::run(arguments)),
         Command::Inspect(arguments) => inspect::run(&arguments),
         Command::Status(arguments) => block_on(usize::MAX, status::run(arguments)),
+        Command::Scores(arguments) => block_on(usize::MAX, scores::run(arguments)),
         Command::Explain(arguments) => block_on(usize::MAX, explain::run(arguments)),
     }
 }

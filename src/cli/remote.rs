@@ -15,7 +15,7 @@ use crate::config::{ClientTls, MIB};
 use crate::tls::{self, TlsError};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_REPLY: usize = 16 * MIB;
+const MAX_REPLY: usize = 256 * MIB;
 
 #[derive(clap::Args)]
 pub struct Remote {

@@ -1,5 +1,6 @@
 //! `evalsieve replay`.
 
+mod scored;
 mod summary;
 
 use std::io::{BufWriter, Write};
@@ -7,12 +8,14 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use self::scored::Scored;
 use self::summary::Summary;
 use super::feed::Feed;
 use super::{Failure, print};
 use crate::config::{Offline, Settings};
 use crate::engine::Engine;
 use crate::engine::status::Decided;
+use crate::time::Moment;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,7 +34,9 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let settings = Settings { exporters: Vec::new(), ..Offline::load(&arguments.config)?.settings };
+    let mut settings = Settings { exporters: Vec::new(), ..Offline::load(&arguments.config)?.settings };
+    // The summary is of the whole input.
+    settings.scores.keep_days = u16::MAX.into();
     let (engine, price) = (Engine::offline(&settings, None), settings.sampling.cost_estimate);
     if price.is_none() && settings.sampling.has_budget() {
         eprintln!(
@@ -40,7 +45,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     }
     let (mut summary, mut out) = (Summary::new(&settings.sampling), BufWriter::new(std::io::stdout()));
     let mut feed = Feed::open(&engine, &arguments.paths)?;
-    feed.run(|_| {
+    let end = feed.run(|_| {
         for decided in engine.take_rulings().iter().filter_map(|(at, decision)| Decided::of(*at, decision)) {
             if arguments.decisions {
                 writeln!(out, "{}", json!(decided))?;
@@ -52,7 +57,12 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     })?;
     out.flush()?;
     if !arguments.decisions {
-        print(&if arguments.json { format!("{:#}", summary.json()) } else { summary.tables() })?;
+        let scores = Scored::of(&engine.historian(), Moment::at(end));
+        print(&if arguments.json {
+            format!("{:#}", scores.added_to(summary.json()))
+        } else {
+            scores.after(summary.tables())
+        })?;
     }
     feed.finish()
 }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use comfy_table::{CellAlignment, Table, presets};
 use indicatif::HumanBytes;
 
 use super::figures::{count, percent, usd};
 use super::remote::Remote;
+use super::scores::{alarm_lines, score_table};
+use super::tables::{app_name, name, table};
 use super::{Failure, print, printable};
 use crate::calendar::Calendar;
 use crate::engine::status::{Budget, Counts, Exporter, Health, Limits, Reasons, Status};
@@ -14,8 +15,6 @@ use crate::sampling::EvalDecisionReason;
 use crate::time::{self, MINUTE, Millis, SECOND, Wall};
 
 const RECENT_SHOWN: usize = 5;
-/// One long name must not push every other column off the screen.
-const LONGEST_NAME: usize = 48;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,7 +30,7 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     if arguments.json {
         return print(&json);
     }
-    let sections = [overview, warnings, decisions, scores, exporters, recent].map(|section| section(&status));
+    let sections = [overview, warnings, alarms, decisions, scores, exporters, recent].map(|section| section(&status));
     print(&Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty())).join("\n\n"))
 }
 
@@ -140,19 +139,12 @@ fn decisions(status: &Status) -> String {
     table(&header, 1..6, apps.chain(all))
 }
 
+fn alarms(status: &Status) -> String {
+    alarm_lines(&status.alarms)
+}
+
 fn scores(status: &Status) -> String {
-    let rows = status.scores.iter().map(|score| {
-        let cut = format!("a hard limit cut records: covers {} of traffic", percent(score.coverage));
-        vec![
-            app_name(&score.app),
-            name(&score.metric),
-            count(score.count),
-            format!("{:.3}", score.mean),
-            if score.count > 1 { format!("{:.3} to {:.3}", score.low, score.high) } else { "-".into() },
-            if score.coverage < 1.0 { cut } else { String::new() },
-        ]
-    });
-    table(&["app", "metric", "scores", "weighted mean", "95% interval", ""], 2..5, rows)
+    score_table(&status.scores, &[], &[])
 }
 
 fn exporters(status: &Status) -> String {
@@ -190,29 +182,6 @@ fn causes(counts: &Counts) -> String {
     let seen = counts.iter().filter(|(_, number)| **number > 0);
     let causes = Vec::from_iter(seen.map(|(cause, number)| format!("{} {}", printable(cause), count(*number))));
     if causes.is_empty() { String::new() } else { format!(" ({})", causes.join(", ")) }
-}
-
-fn app_name(app: &str) -> String {
-    if app.is_empty() { "(no app)".into() } else { name(app) }
-}
-
-fn name(text: &str) -> String {
-    match text.char_indices().nth(LONGEST_NAME) {
-        Some((end, _)) => printable(&text[..end]) + "...",
-        None => printable(text),
-    }
-}
-
-/// Nothing if there are no rows. `numbers` are the columns that line up on the right.
-fn table(header: &[&str], numbers: std::ops::Range<usize>, rows: impl Iterator<Item = Vec<String>>) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
-    table.set_header(header).add_rows(rows);
-    for (place, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        column.set_cell_alignment(if numbers.contains(&place) { CellAlignment::Right } else { CellAlignment::Left });
-    }
-    if table.is_empty() { String::new() } else { table.trim_fmt() }
 }
 
 #[cfg(test)]

@@ -26,6 +26,7 @@ pub(super) const TOP: &[Key] = &[
     ),
     key("records", Section(RECORDS), Unset, "How spans are grouped into records, and when a record is complete."),
     key("sampling", Section(SAMPLING), Unset, "Which records are evaluated."),
+    key("scores", Section(SCORES), Unset, "How the judge's scores are read and kept. See [Quality](quality.md)."),
     key("exporters", Kind::Exporters, Unset, "Where records and decisions go. With none, `debug` is used."),
     key(
         "memory_limit_mib",
@@ -196,6 +197,43 @@ const RULE: &[Key] = &[
         Bool,
         Is("true"),
         "`false` keeps this rate while pacing lowers the others, up to 80% of what pacing allows.",
+    ),
+];
+
+const SCORES: &[Key] = &[
+    key("keep_days", Whole { min: 8, max: 3660 }, Is("90"), "How many days before today the history reaches back."),
+    key(
+        "by",
+        Map(&TEXTS),
+        Is("{}"),
+        "Labels by which history can be split, each with the attributes that may hold its value; at most four. \
+         `version` is `[ai.observability.app_version, langfuse.version, service.version]` and `model` that of the \
+         last model call, unless they are named here.",
+    ),
+    key(
+        "metrics",
+        Map(&Section(METRIC)),
+        Is("{}"),
+        "What a metric's scores mean, by its name. None needs to be listed.",
+    ),
+];
+
+const METRIC: &[Key] = &[
+    key(
+        "range",
+        List(&Number),
+        Unset,
+        "The lowest and the highest score, such as `[1, 5]`. Others are `invalid`. Unset, it is the span of the \
+         scores seen, and at least 0 to 1.",
+    ),
+    key("better", Choice(&["higher", "lower"]), Is("higher"), "Which way is good."),
+    key("tolerance", Rate, Is("0.02"), "A fall of up to this share of the range raises no alarm."),
+    key(
+        "labels",
+        Map(&Number),
+        Is("{}"),
+        "The scores that the judge's words stand for, in either case. True, yes and pass are 1, and false, no and \
+         fail are 0, unless they are listed.",
     ),
 ];
 

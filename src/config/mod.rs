@@ -17,6 +17,7 @@ mod offline;
 #[cfg(test)]
 mod reference;
 mod restart;
+mod scores;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ use std::path::Path;
 pub use errors::ConfigErrors;
 use errors::Problems;
 pub use offline::Offline;
+pub use scores::{Label, Metric, Scores};
 pub use settings::*;
 
 /// Looks up an environment variable.

@@ -6,8 +6,18 @@ impl Settings {
     /// The keys that differ and are read only at start. Empty when `new` can be put in force by a reload.
     pub fn changes_needing_restart(&self, new: &Settings) -> Vec<String> {
         // Taken apart so that a new section cannot be forgotten here.
-        let Self { receivers, records: _, sampling: _, exporters, memory_limit, storage, ledger, admin, telemetry } =
-            self;
+        let Self {
+            receivers,
+            records: _,
+            sampling: _,
+            scores: _,
+            exporters,
+            memory_limit,
+            storage,
+            ledger,
+            admin,
+            telemetry,
+        } = self;
         let others = [
             ("receivers.otlp.forward_headers", receivers.forward_headers != new.receivers.forward_headers),
             ("memory_limit_mib", *memory_limit != new.memory_limit),

@@ -14,6 +14,7 @@ pub struct Settings {
     pub receivers: Receivers,
     pub records: Records,
     pub sampling: SamplingConfig,
+    pub scores: super::Scores,
     /// In the file's order; never empty.
     pub exporters: Vec<Exporter>,
     /// Bytes.

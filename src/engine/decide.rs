@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::sync::oneshot;
 
+use super::scoring::TENDED_EVERY;
 use super::state::State;
 use super::step::{Core, Step};
 use super::{Engine, Intake, NotTaken};
@@ -50,11 +51,13 @@ impl Engine {
     pub fn keep_time(&self, now: Moment) {
         self.0.step(now, |step| {
             step.file_parked_reports();
+            step.settle_scores(step.now.wall.0);
             let (state, mut gate) = (step.state, step.gate());
             gate.room = state.room_to_remember();
             state.book_bytes.store(gate.book.bytes(), Relaxed);
             state.stats.note_spend(gate.book.spending.spend(None), step.now.wall);
         });
+        self.0.tend_scores(now, TENDED_EVERY);
     }
 
     /// Closes all that is open, but for records that another replica is to decide while `deferring`.

@@ -58,13 +58,14 @@ pub enum Limit {
     Budget { per_app: bool, limit_usd: f64, spent_usd: f64, reserved_usd: f64, needed_usd: f64 },
 }
 
-/// Some backends show trace ids in upper case.
+/// Some backends show trace ids in upper case, and MLflow after `tr-`.
 fn as_trace_id(id: &str) -> Option<String> {
+    let id = id.strip_prefix("tr-").unwrap_or(id);
     (id.len() == 32 && hex::decode(id).is_ok()).then(|| id.to_ascii_lowercase())
 }
 
 impl super::state::State {
-    fn find(&self, id: RecordId) -> Option<Finding> {
+    pub fn find(&self, id: RecordId) -> Option<Finding> {
         let policy = self.policy();
         self.shard_of(id).find(id, &policy)
     }
@@ -73,7 +74,8 @@ impl super::state::State {
     pub fn record_named(&self, id: &str) -> RecordId {
         let exact = RecordId::of(id);
         let trace = as_trace_id(id).map(|id| RecordId::of(&id)).filter(|trace| *trace != exact);
-        trace.filter(|trace| self.find(exact).is_none() && self.find(*trace).is_some()).unwrap_or(exact)
+        let is_known = |id| self.find(id).is_some() || self.quality.lock().knows(id);
+        trace.filter(|trace| !is_known(exact) && is_known(*trace)).unwrap_or(exact)
     }
 }
 

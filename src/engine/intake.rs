@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::scoring::SPANS_IN_TRANSIT;
 use super::step::{Core, Step};
 use super::{Count, NotTaken};
 use crate::config::Signal;
 use crate::memory::{Bulk, Lease, Shares};
 use crate::otlp::origin::{Forwarded, Origin};
 use crate::otlp::scan::{Scanned, Span};
+use crate::quality::Score;
 use crate::record::{Arrival, BadReport, Key, Policy, read_reports};
 use crate::sampling::account::RecordId;
 use crate::sampling::report::Report;
@@ -91,6 +93,8 @@ impl Intake {
                 return Err(refusal);
             }
             step.take(scanned);
+            let tenant = scanned.origins.first().map_or(0, |origin| Key::tenant_of(&origin.headers));
+            step.take_scores(Score::in_spans(spans, tenant), 0);
             step.unstored += payload;
             core.stats.count(Count::CostInvalid, step.out.bad_reports.len() as u64);
             Ok(Receipt { bad_report: step.out.bad_reports.pop(), ..Receipt::default() })
@@ -110,6 +114,11 @@ impl Intake {
             Signal::Metrics => [Count::MetricsPassed, Count::MetricsDropped],
             _ => [Count::LogsPassed, Count::LogsDropped],
         };
+        let scores = if signal == Signal::Logs { Score::in_logs(request, Key::tenant_of(headers)) } else { Vec::new() };
+        if !scores.is_empty() {
+            core.check(Bulk::default())?;
+            core.step(now, |step| step.take_scores(scores, SPANS_IN_TRANSIT));
+        }
         if !policy.routes.takes(signal) {
             return Ok(Receipt { is_first_dropped: core.stats.count(dropped, 1) == 0, ..Receipt::default() });
         }
@@ -124,7 +133,7 @@ impl Intake {
         Ok(Receipt::default())
     }
 
-    /// Takes a cost or a score that was posted.
+    /// Takes a cost that was posted.
     pub fn report(&self, report: Report, now: Moment) -> Result<(), NotTaken> {
         self.0.check(Bulk::default())?;
         self.0.step(now, |step| step.out.reports.push(report));

@@ -13,6 +13,7 @@ use super::step::Core;
 use super::untold::UntoldEntry;
 use super::{Count, Meters};
 use crate::memory::{Lease, Meter, Shares};
+use crate::quality::{HistoryCursor, HistoryEntry};
 use crate::record::restate::{ShardCursor, ShardEntry};
 use crate::route::queue::{Commit, QueueEntry, Queued};
 use crate::sampling::restate::{BookCursor, BookEntry};
@@ -22,6 +23,7 @@ pub enum Entry {
     Replica(u64),
     Shard(ShardEntry),
     Book(BookEntry),
+    History(Box<HistoryEntry>),
     Queue {
         exporter: Arc<str>,
         entry: QueueEntry,
@@ -29,12 +31,19 @@ pub enum Entry {
     Untold(UntoldEntry),
 }
 
+impl Entry {
+    fn size(&self) -> usize {
+        if let Self::History(entry) = self { entry.size() } else { 1 }
+    }
+}
+
 /// How far a checkpoint has come. A new part of the state gets a variant here.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub enum Cursor {
     #[default]
     Start,
     Book(BookCursor),
+    History(HistoryCursor),
     Shard(usize, ShardCursor),
     /// Its place, the next id, and the commit after which items are known to be in this checkpoint already.
     Queue(usize, u64, Commit),
@@ -164,9 +173,12 @@ impl Keeper {
             }
             entries.extend(state.gate.lock().entries.take().into_iter().map(Entry::Book));
             entries.extend(state.fleet.iter().flat_map(|fleet| fleet.untold.lock().entries.take()).map(Entry::Untold));
-            let enough = entries.len() + slice;
-            while let Some(cursor) = checkpoint.filter(|_| entries.len() < enough) {
+            entries.extend(state.quality.lock().take_unstored().into_iter().map(Box::new).map(Entry::History));
+            let mut restated = 0;
+            while let Some(cursor) = checkpoint.take_if(|_| restated < slice) {
+                let first = entries.len();
                 *checkpoint = state.restate(cursor, slice, disk.filling(), &mut entries);
+                restated += entries[first..].iter().map(Entry::size).sum::<usize>();
             }
             let lease = std::mem::replace(&mut *disk.unstored.lock(), state.meters.unstored.lease(0));
             Changes { commit: Commit(disk.filling.fetch_add(1, Relaxed)), entries, lease }
@@ -184,8 +196,15 @@ impl State {
             }
             Cursor::Book(cursor) => {
                 let next = self.gate.lock().restate(cursor, count, |entry| entries.push(Entry::Book(entry)));
-                next.map_or(Cursor::Shard(0, ShardCursor::default()), Cursor::Book)
+                next.map_or(Cursor::History(HistoryCursor::default()), Cursor::Book)
             }
+            Cursor::History(mut cursor) => match self.quality.lock().restate(&mut cursor) {
+                Some(slice) => {
+                    entries.extend(slice.into_iter().map(Box::new).map(Entry::History));
+                    Cursor::History(cursor)
+                }
+                None => Cursor::Shard(0, ShardCursor::default()),
+            },
             Cursor::Shard(place, cursor) => match self.cells.get(place) {
                 Some(cell) => match cell.shard.lock().restate(cursor, count, |entry| entries.push(Entry::Shard(entry)))
                 {

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::sync::Notify;
 
+use super::Historian;
 use super::fleet::{Fleet, Pending};
 use super::step::Core;
 use crate::memory::Bulk;
@@ -51,6 +52,10 @@ impl Member {
 
     pub fn policy(&self) -> Arc<Policy> {
         self.core.policy()
+    }
+
+    pub fn historian(&self) -> Historian {
+        Historian(self.core.clone())
     }
 
     /// Rung when a caller is waiting for an answer.

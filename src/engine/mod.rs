@@ -12,6 +12,7 @@ pub mod member;
 mod outlet;
 mod restoring;
 mod room;
+mod scoring;
 mod state;
 mod stats;
 pub mod status;
@@ -28,6 +29,7 @@ pub use intake::Intake;
 pub use outlet::Outlet;
 pub use restoring::Restoring;
 pub use room::NotTaken;
+pub use scoring::{Historian, WORD_IN_TRANSIT};
 pub use state::{Meters, SHARDS, Seed};
 pub use stats::Count;
 
@@ -73,6 +75,10 @@ impl Engine {
 
     pub fn observer(&self) -> Observer {
         Observer(self.0.clone())
+    }
+
+    pub fn historian(&self) -> Historian {
+        Historian(self.0.clone())
     }
 
     /// `None` with no ledger.
@@ -123,6 +129,7 @@ impl Engine {
             let policy = Arc::new(state.policy().reloaded(settings, &in_use));
             state.cells.iter().for_each(|cell| cell.shard.lock().reschedule(&policy));
             state.gate.lock().reconfigure(policy.sampling.clone());
+            state.quality.lock().reload(settings);
             *state.policy.lock() = policy;
         });
     }

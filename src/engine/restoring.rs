@@ -54,6 +54,7 @@ impl Restoring {
                 self.state.shard_of(entry.id()).restore(entry, self.state.arrivals.fetch_add(1, Relaxed))
             }
             Entry::Book(entry) => self.state.gate.get_mut().restore(entry),
+            Entry::History(entry) => _ = self.state.quality.get_mut().apply(&entry),
             Entry::Queue { exporter, entry } => {
                 let backlog = self.queues.entry(exporter).or_default();
                 match entry {
@@ -92,6 +93,8 @@ impl Restoring {
         let unfiled =
             Vec::from_iter(untold.iter().filter(|report| !state.gate.get_mut().book.has_seen(report)).cloned());
         state.gate.get_mut().entries = Tray::on();
+        state.quality.get_mut().start_storing();
+        state.inherit_scores(read);
         if let Some(fleet) = &state.fleet {
             untold.resume(state.moment(read).steady);
             *fleet.untold.lock() = untold;

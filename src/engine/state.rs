@@ -1,4 +1,5 @@
-//! All that the engine holds. Locks are taken in one order: a shard, the controller, then a queue or the figures.
+//! All that the engine holds. Locks are taken in one order: a shard, the controller, then a queue, the scores or
+//! the figures.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use super::stats::Stats;
 use crate::config::{Exporter, Settings, WhenFull};
 use crate::memory::{Bulk, Meter, SharedBulk, Shares};
 use crate::otlp::origin::Origins;
+use crate::quality::Quality;
 use crate::record::{Policy, Ruling, Shard};
 use crate::route::queue::Queue;
 use crate::sampling::account::RecordId;
@@ -57,6 +59,8 @@ pub(super) struct State {
     pub origins: Mutex<Origins>,
     pub gate: Mutex<Gate>,
     pub book_bytes: AtomicUsize,
+    pub quality: Mutex<Quality>,
+    pub quality_bytes: AtomicUsize,
     pub queues: Vec<Queue>,
     pub relieving: Mutex<()>,
     /// Threads read the clock a moment before they get here, and no step may see an earlier time than the last.
@@ -108,6 +112,8 @@ impl State {
             cells: (0..SHARDS).map(|_| Cell::default()).collect(),
             shard_hasher: FixedState::with_seed(seed.shards),
             book_bytes: AtomicUsize::new(0),
+            quality: Mutex::new(Quality::new(settings, Self::room_for_scores(settings, shares), seed.replica)),
+            quality_bytes: AtomicUsize::new(0),
             queues: settings.exporters.iter().map(queue).collect(),
             relieving: Mutex::new(()),
             latest: AtomicU64::new(0),
@@ -159,7 +165,9 @@ impl State {
     }
 
     pub fn remembered_bytes(&self) -> usize {
-        self.cells.iter().map(|cell| cell.remembered_bytes.load(Relaxed)).sum::<usize>() + self.book_bytes.load(Relaxed)
+        self.cells.iter().map(|cell| cell.remembered_bytes.load(Relaxed)).sum::<usize>()
+            + self.book_bytes.load(Relaxed)
+            + self.quality_bytes.load(Relaxed)
     }
 
     /// All that outlives a request.

@@ -10,6 +10,7 @@ use super::stats::Tallies;
 use super::{Count, Observer};
 use crate::calendar::Month;
 use crate::name::Name;
+use crate::quality::{Alarm, Holdings, Row, Total, TotalKey};
 use crate::record::Ruling;
 use crate::route::fate::ClosedBy;
 use crate::route::queue::{Lag, Loss, Queue};
@@ -34,7 +35,17 @@ pub struct Status {
     pub records: Records,
     pub spans: Spans,
     pub budget: Budget,
-    pub scores: Vec<Score>,
+    /// Today's.
+    pub scores: Vec<Row>,
+    #[serde(default)]
+    pub alarms: Vec<Alarm>,
+    #[serde(default)]
+    pub score_reports: Counts,
+    #[serde(default)]
+    pub score_history: Holdings,
+    /// For the metrics alone.
+    #[serde(skip)]
+    pub score_totals: Vec<(TotalKey, Total)>,
     pub apps: Vec<App>,
     pub rules: Vec<Rule>,
     pub exporters: Vec<Exporter>,
@@ -105,18 +116,6 @@ pub struct Limits {
     pub expected_cost_usd: Option<f64>,
     pub throttle: Option<u32>,
     pub pacing_factor: f64,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Score {
-    pub app: String,
-    pub metric: String,
-    pub count: u64,
-    pub mean: f64,
-    pub low: f64,
-    pub high: f64,
-    /// The share of the app's traffic that the mean speaks for: less than 1 where a hard limit cut records.
-    pub coverage: f64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -284,6 +283,8 @@ impl Observer {
         let exporters: Vec<Exporter> =
             core.queues.iter().zip(0..).map(|(queue, place)| Exporter::of(queue, core.lag(place))).collect();
         let records = self.records(now);
+        let (today, digest) = core.with_quality(|quality| (quality.today(now.wall.0), quality.digest(now.wall.0)));
+        let scores = core.rows(&today, now).flatten().collect();
         let gate = core.gate_at(now);
         let elsewhere = Money(core.fleet.as_ref().map_or(0, |fleet| fleet.unbudgeted_elsewhere.load(Relaxed)));
         let decided = core.stats.decided.lock();
@@ -296,7 +297,7 @@ impl Observer {
             now_ms: now.wall.0,
             started_ms: core.stats.started.0,
             receivers: BTreeMap::new(),
-            warnings: warnings(&gate, &decided),
+            warnings: [warnings(&gate, &decided), digest.warnings].concat(),
             decisions,
             records,
             spans: Spans {
@@ -320,7 +321,11 @@ impl Observer {
                     ("invalid", Count::CostInvalid),
                 ]),
             },
-            scores: scores(&gate),
+            scores,
+            alarms: digest.alarms,
+            score_reports: digest.reports,
+            score_history: digest.holdings,
+            score_totals: digest.totals,
             apps: Vec::from_iter(series.chunk_by(|(a, _), (b, _)| a.0 == b.0).map(|of_app| {
                 let app = text(of_app[0].0.0.as_ref());
                 let limits = figures.at(Some(&Name::new(&app))).into();
@@ -376,19 +381,6 @@ impl Observer {
             skipped_horizon_seconds: skipped,
         }
     }
-}
-
-fn scores(gate: &Gate) -> Vec<Score> {
-    let score = |estimate: crate::sampling::scores::Estimate| Score {
-        coverage: gate.book.apps.get(&estimate.app).map_or(1.0, |usage| usage.coverage()),
-        app: estimate.app.to_string(),
-        metric: estimate.metric.to_string(),
-        count: estimate.count,
-        mean: estimate.mean,
-        low: estimate.low,
-        high: estimate.high,
-    };
-    gate.book.scores.estimates().into_iter().map(score).collect()
 }
 
 /// They hold no figures, so that each can be logged once.

@@ -9,7 +9,7 @@ use super::state::State;
 use crate::record::{Filed, Output, Policy, Shard};
 use crate::sampling::account::RecordId;
 use crate::sampling::gate::Gate;
-use crate::sampling::report::{Content, Report};
+use crate::sampling::report::Report;
 use crate::time::Moment;
 
 /// Roughly an entry that waits for storage.
@@ -102,13 +102,13 @@ impl<'a> Step<'a> {
             self.share(&report);
             self.file(report, true);
         }
+        self.keep_scores();
         self.tell();
         let Output { mut items, filed, rulings, .. } = self.out;
         for Filed { report, subject, ours, received_here } in filed {
-            let is_cost = matches!(report.content, Content::Cost { .. });
             let fresh = state.gate_at(now).report(report, subject, ours);
             let counted = if fresh { Count::CostCounted } else { Count::CostRepeated };
-            state.stats.count(counted, u64::from(is_cost && received_here));
+            state.stats.count(counted, u64::from(received_here));
         }
         if !rulings.is_empty() {
             state.stats.decided(&rulings, now.wall);

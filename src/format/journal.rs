@@ -9,6 +9,7 @@ use super::book::BookMessage;
 use super::decision::{FateMessage, MemoMessage, ReportMessage};
 use super::ids::IdMessage;
 use super::payload::{OriginMessage, Reading, Writing};
+use super::quality::HistoryMessage;
 use super::queue::{FinishedMessage, QueuedMessage};
 use super::record::{ContextMessage, OpenMessage};
 use crate::engine::keeper::Entry;
@@ -33,7 +34,7 @@ pub trait Finder {
 
 #[derive(Clone, PartialEq, Message)]
 struct EntryMessage {
-    #[prost(oneof = "EntryKind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13")]
+    #[prost(oneof = "EntryKind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 20")]
     kind: Option<EntryKind>,
 }
 
@@ -66,6 +67,8 @@ enum EntryKind {
     Untold(ReportMessage),
     #[prost(uint64, tag = "13")]
     Told(u64),
+    #[prost(message, boxed, tag = "20")]
+    History(Box<HistoryMessage>),
 }
 
 pub fn encode(entries: &[Entry], placer: &mut dyn Placer) -> Vec<u8> {
@@ -93,6 +96,7 @@ fn kind_of(entry: &Entry, frame: &mut Writing<'_>) -> EntryKind {
             message.fate_number = frame.fate(&memo.fate);
             EntryKind::Memo(message)
         }
+        Entry::History(entry) => EntryKind::History(Box::new((&**entry).into())),
         Entry::Book(entry) => EntryKind::Book(entry.into()),
         Entry::Queue { exporter, entry: QueueEntry::Queued { id, item } } => {
             EntryKind::Queued(QueuedMessage::of(exporter, *id, item, frame))
@@ -156,6 +160,7 @@ fn entry_of(kind: EntryKind, frame: &mut Reading<'_>) -> Option<Entry> {
         }
         EntryKind::ContextEnded(key) => Entry::Shard(ShardEntry::ContextEnded { key: key.into() }),
         EntryKind::Memo(memo) => Entry::Shard(ShardEntry::Memo(memo.with(frame.fate(memo.fate_number)?))),
+        EntryKind::History(history) => Entry::History(Box::new(history.read()?)),
         EntryKind::Book(book) => Entry::Book(book.read()?),
         EntryKind::Queued(queued) => Entry::Queue {
             exporter: queued.exporter.as_str().into(),

@@ -4,6 +4,7 @@ use prost::Message;
 
 use super::decision::ReportMessage;
 use super::ids::{IdMessage, name, text};
+use super::labels::LabellingMessage;
 use super::payload::{PayloadMessage, Reading, Writing};
 use super::{number_in, numbered};
 use crate::name::Name;
@@ -50,6 +51,8 @@ pub struct FactsMessage {
     traces: Vec<IdMessage>,
     #[prost(bytes = "vec", tag = "13")]
     marks: Vec<u8>,
+    #[prost(message, optional, tag = "20")]
+    labelling: Option<LabellingMessage>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -102,6 +105,7 @@ impl From<&Part> for FactsMessage {
             longest: part.longest,
             llm_app: part.llm_app.as_ref().map(|(app, _)| app.to_string()),
             llm_app_start: part.llm_app.as_ref().map_or(0, |(_, start)| *start),
+            labelling: part.labelling.as_deref().map(Into::into),
             rank: part.rank.map(Into::into),
             passed_tests: part.passed_tests.clone(),
             traces: part.traces.iter().copied().map(IdMessage::of).collect(),
@@ -121,6 +125,7 @@ impl From<FactsMessage> for Part {
             llm: facts.llm,
             longest: facts.longest,
             llm_app: facts.llm_app.map(|app| (Name::new(&app), facts.llm_app_start)),
+            labelling: facts.labelling.map(|labelling| Box::new(labelling.into())),
             rank: facts.rank.map(Into::into),
             passed_tests: facts.passed_tests,
             traces: facts.traces.into_iter().map(IdMessage::bytes).collect(),
@@ -221,8 +226,21 @@ impl OpenMessage {
             let (origin, app, has_siblings) = (frame.origin(top.origin)?, name(top.app), top.has_siblings);
             Some(Top { id, parent, end: top.end, duration, origin, app, kind, has_siblings, trace: top.trace as u8 })
         };
-        let Part { key, draw, basis, ceiling, error, llm, longest, llm_app, rank, passed_tests, traces, marks: _ } =
-            self.facts.into();
+        let Part {
+            key,
+            draw,
+            basis,
+            ceiling,
+            error,
+            llm,
+            longest,
+            llm_app,
+            labelling,
+            rank,
+            passed_tests,
+            traces,
+            marks: _,
+        } = self.facts.into();
         let reports = self.reports.into_iter().filter_map(|each| Some((each.report.read()?, each.received_here)));
         let rare = Rare { passed_tests, reports: reports.collect(), rival: rank };
         let head = Head {
@@ -242,6 +260,7 @@ impl OpenMessage {
                 Box::new(Identity { id: id.into(), traces, app_version: name(app_version), app_id: name(app_id) })
             }),
             rare: (rare != Rare::default()).then(|| Box::new(rare)),
+            labelling,
             generation: None,
             claimed: false,
         };

@@ -5,6 +5,7 @@
 mod archive;
 mod client;
 mod exchange;
+mod history;
 mod protocol;
 mod stream;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub use client::LedgerError;
 
 use self::archive::Archive;
 use self::exchange::Exchange;
+use self::history::HistoryStream;
 use self::stream::Streams;
 use crate::engine::member::Member;
 use crate::logging::warn_seldom;
@@ -43,6 +45,7 @@ pub struct Ledger {
     exchange: Exchange,
     archive: Archive,
     streams: Streams,
+    history: HistoryStream,
     /// Since when it has been answering, in this epoch.
     in_touch: Option<Instant>,
     /// When notes last reached the stream with none missed.
@@ -54,6 +57,8 @@ impl Ledger {
     /// It fails only on settings that can never work: a ledger that is away must not keep the service from starting.
     pub fn new(settings: &config::Ledger, member: Member, commits: Commits) -> Result<Self, LedgerError> {
         client::client(settings)?;
+        // From here on, changes are kept for the other replicas.
+        member.historian().with(|quality| quality.take_untold());
         let (prefix, replica) = (format!("{}:v{}:", settings.prefix, protocol::FORMAT_VERSION), member.replica());
         Ok(Self {
             settings: settings.clone(),
@@ -63,6 +68,7 @@ impl Ledger {
             connection: None,
             exchange: Exchange::new(&prefix, replica),
             streams: Streams::new(&prefix, replica),
+            history: HistoryStream::new(&prefix),
             in_touch: None,
             last_told: Instant::now(),
             must_retell: true,
@@ -133,10 +139,11 @@ impl Ledger {
         };
         let had_v1_peer = self.exchange.has_v1_peer();
         let settled = self.settle_claims(member, &mut connection).await?;
-        let mut has_heard_all = false;
+        let (mut has_heard_all, mut has_more_history) = (false, false);
         if self.exchange.restoring {
             (self.in_touch, self.must_retell) = (None, true);
             self.streams.rewind();
+            self.history.rewind(&member.historian());
         } else {
             for notes in [&retold, &*notes] {
                 self.streams
@@ -147,6 +154,7 @@ impl Ledger {
             // A replica of the first release that has just come has had no copies so far.
             (self.last_told, self.must_retell) = (Instant::now(), self.exchange.has_v1_peer() && !had_v1_peer);
             has_heard_all = self.streams.listen(&mut connection, |notes| member.hear(notes, clock::now())).await?;
+            has_more_history = self.history.round(&mut connection, &member.historian()).await?;
         }
         let in_touch_for = self.in_touch.get_or_insert_with(Instant::now).elapsed();
         member.set_contact(true, in_touch_for >= CATCHING_UP && has_heard_all);
@@ -154,7 +162,7 @@ impl Ledger {
             member.forget_told_reports(time::millis(REPORTS_KEPT_FOR), clock::now());
         }
         self.connection = Some(connection);
-        Ok(!has_heard_all || settled > 0 && member.has_claims())
+        Ok(!has_heard_all || has_more_history || settled > 0 && member.has_claims())
     }
 
     async fn settle_claims(

@@ -1,14 +1,17 @@
 //! `POST /v1/costs`, `/v1/decide` and `/v1/scores`.
 
+use std::time::Duration;
+
 use http::{HeaderMap, StatusCode};
 use serde_json::{Map, Value, json};
 
 use super::Receiver;
 use super::refusal::Refusal;
 use crate::clock;
-use crate::engine::{Asked, Count, Intake};
+use crate::engine::{Asked, Count, Intake, WORD_IN_TRANSIT};
 use crate::name::Name;
 use crate::otlp::scan::MAX_RECORD_ID;
+use crate::quality::{Reading, Score};
 use crate::record::Key;
 use crate::sampling::account::{CostSource, RecordId};
 use crate::sampling::money::Money;
@@ -16,8 +19,7 @@ use crate::sampling::report::{Content, Report};
 use crate::server::{Response, json_reply};
 
 const MAX_BODY: usize = 16 * 1024;
-/// Far beyond any real scale, and small enough that weighted squares stay finite.
-const MAX_SCORE: f64 = 1e15;
+const WORD_AWAITED_IN_STEPS: u32 = 20;
 
 /// Errors name keys that are known here, and never repeat what was sent.
 struct Fields(Map<String, Value>);
@@ -69,24 +71,39 @@ fn cost_report(body: &[u8], tenant: u32, intake: &Intake) -> Result<Report, Refu
     Ok(Report { tenant, ..Report::new(id, record, Content::Cost { amount, source: CostSource::Posted }) })
 }
 
+/// The record's id, the metric, and what the judge said.
+fn posted_score(body: &[u8], intake: &Intake) -> Result<(String, Name, Reading), Refusal> {
+    let fields = Fields::parse(body, &["record_id", "metric", "score"])?;
+    let (id, metric) = (fields.required_text("record_id")?, Name::new(&fields.required_text("metric")?));
+    let reading = match fields.0.get("score") {
+        Some(Value::Bool(flag)) => Reading::Number(f64::from(*flag)),
+        Some(Value::String(word)) => Reading::Label(Name::new(word)),
+        _ => fields.number("score").map_or(Reading::Unreadable, Reading::Number),
+    };
+    if !intake.can_read(&metric, &reading) {
+        let wanted =
+            "score must be a number, true or false, pass or fail, or one of the metric's labels in scores.metrics";
+        return Err(Refusal::Invalid(wanted.into()));
+    }
+    Ok((id, metric, reading))
+}
+
 impl Receiver {
     pub(super) fn cost(&self, body: &[u8], headers: &HeaderMap) -> Result<Response, Refusal> {
         let tenant = Key::tenant_of(&self.forwarded(headers));
         self.report(cost_report(body, tenant, &self.intake).inspect_err(|_| self.intake.count(Count::CostInvalid))?)
     }
 
-    pub(super) fn score(&self, body: &[u8], headers: &HeaderMap) -> Result<Response, Refusal> {
-        let fields = Fields::parse(body, &["record_id", "metric", "score"])?;
-        let (record, metric) =
-            (self.intake.record_named(&fields.required_text("record_id")?), fields.required_text("metric")?);
-        let value = fields.number("score").filter(|score| score.abs() <= MAX_SCORE);
-        let value = value.ok_or_else(|| Refusal::Invalid("score must be a number".into()))?;
-        let tenant = Key::tenant_of(&self.forwarded(headers));
-        let id = Report::id_of(&[b"posted score", &record.of_tenant(tenant).0, metric.as_bytes()]);
-        self.report(Report {
-            tenant,
-            ..Report::new(id, Some(record), Content::Score { metric: Name::new(&metric), value })
-        })
+    pub(super) async fn score(&self, body: &[u8], headers: &HeaderMap) -> Result<Response, Refusal> {
+        let (id, metric, reading) =
+            posted_score(body, &self.intake).inspect_err(|_| self.intake.count_invalid_score())?;
+        // The answer should not depend on which replica is asked.
+        for _ in (0..WORD_AWAITED_IN_STEPS).take_while(|_| self.intake.may_hear_of(self.intake.record_named(&id))) {
+            tokio::time::sleep(Duration::from_millis(WORD_IN_TRANSIT) / WORD_AWAITED_IN_STEPS).await;
+        }
+        let (record, tenant) = (self.intake.record_named(&id), Key::tenant_of(&self.forwarded(headers)));
+        let outcome = self.intake.score(Score { record, tenant, span: None, metric, reading }, clock::now())?;
+        Ok(json_reply(StatusCode::OK, &json!({"outcome": outcome.as_str()})))
     }
 
     fn report(&self, report: Report) -> Result<Response, Refusal> {

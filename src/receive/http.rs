@@ -101,7 +101,7 @@ impl Receiver {
                     .export(signal, &bytes, headers, &mut reader, max_size)
                     .map_err(|refusal| blaming_headers(refusal, &bytes))?,
                 Route::Costs => self.cost(&bytes, headers)?,
-                Route::Scores => self.score(&bytes, headers)?,
+                Route::Scores => self.score(&bytes, headers).await?,
                 Route::Decide => self.decide(&bytes, headers).await?,
             }
         };

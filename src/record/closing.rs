@@ -113,7 +113,9 @@ impl Shard {
         if let Some(Fate { app, outcome: Outcome::Decided { verdict, ours, .. } }) = answered.map(|memo| &*memo.fate) {
             let outcome = Outcome::Decided { verdict: verdict.clone(), closed_by: Some(closed_by), ours: *ours };
             let fate = Fate { app: app.as_ref().or(head.app()).cloned(), outcome };
-            self.finish(place, fate, policy, now, out);
+            let outline = head.outline();
+            let (memo, stated_id) = self.finish(place, fate, policy, now, out);
+            out.described.push(Ruling { id: memo.key.id, stated_id, fate: memo.fate, outline });
             return None;
         }
         let matching = &policy.records.matching;
@@ -141,7 +143,7 @@ impl Shard {
         Candidate {
             record: head.key.id.of_tenant(head.key.tenant),
             app: head.app(),
-            version: None,
+            version: head.label("version"),
             draw: head.draw,
             by_conversation: head.basis == Basis::Conversation,
             rating: lower.unwrap_or(current),
@@ -157,10 +159,10 @@ impl Shard {
 
     pub fn decide(&mut self, closed: Closed, verdict: Verdict, policy: &Policy, now: Steady, out: &mut Output) {
         let head = &self.open[closed.place].head;
-        let id = head.key.id;
+        let (id, outline) = (head.key.id, head.outline());
         let outcome = Outcome::Decided { verdict, closed_by: Some(closed.closed_by), ours: true };
         let (memo, stated_id) = self.finish(closed.place, Fate { app: head.app().cloned(), outcome }, policy, now, out);
-        out.rulings.push(Ruling { id, stated_id, fate: memo.fate });
+        out.rulings.push(Ruling { id, stated_id, fate: memo.fate, outline });
     }
 
     pub fn answer(&self, key: Key) -> Option<&Verdict> {

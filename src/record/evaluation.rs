@@ -109,7 +109,7 @@ impl Shard {
             all if all == spans.marks().len() => self.release_as_evaluation(place, policy, out),
             _ => self.edit_open(place, policy, out, |open, _, out| {
                 let app = open.head.app().cloned();
-                policy.routes.unjudged(app, &open.unlearn(&beneath), &mut out.items);
+                policy.routes.unjudged(app, &open.unlearn(&beneath, policy), &mut out.items);
             }),
         }
         beneath
@@ -161,11 +161,6 @@ pub fn read_reports(spans: &[&Span<'_>], tenant: u32, out: &mut Output) {
             let id = Report::id_of(&[kind, &span.trace, &span.id]);
             out.reports.push(Report { id, record, content, tenant, sender });
         };
-        if let (Some(value), Some(metric)) = (stated.score.number(), stated.metric_name.id())
-            && value.is_finite()
-        {
-            add(b"score", Content::Score { metric: Name::new(&metric), value });
-        }
         if stated.cost.is_set() {
             let named = stated.eval_root_id.id().or_else(|| root?.eval_root_id.id());
             let evaluation = Report::id_of(&[named.as_ref().map_or(&span.trace, |id| id.as_bytes())]);

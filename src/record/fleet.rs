@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::closing::{Closed, release};
 use super::errand::Errand;
 use super::key::Key;
+use super::labelling::Labelling;
 use super::memo::Memo;
 use super::open::{Basis, Head, Open};
 use super::output::{Output, Ruling};
@@ -12,7 +13,7 @@ use super::policy::Policy;
 use super::shard::Shard;
 use super::spans::Mark;
 use super::tops::{Rank, Top};
-use crate::name::Name;
+use crate::name::{Name, Names};
 use crate::otlp::scan::{NO_PARENT, TraceId};
 use crate::route::fate::{Fate, Outcome};
 use crate::sampling::account::RecordId;
@@ -87,6 +88,7 @@ pub struct Part {
     pub llm: bool,
     pub longest: u64,
     pub llm_app: Option<(Name, u64)>,
+    pub labelling: Option<Box<Labelling>>,
     pub rank: Option<Rank>,
     pub passed_tests: Vec<u32>,
     /// Empty unless the record states its id.
@@ -116,6 +118,7 @@ impl Part {
             llm: head.llm,
             longest: head.longest,
             llm_app: head.llm_app.clone(),
+            labelling: head.labelling.clone(),
             rank: head.rank(),
             passed_tests: head.rare.as_ref().map(|rare| rare.passed_tests.clone()).unwrap_or_default(),
             traces: head.stated.as_ref().map(|stated| stated.traces.clone()).unwrap_or_default(),
@@ -123,7 +126,7 @@ impl Part {
         }
     }
 
-    fn merge_into(self, open: &mut Open) {
+    fn merge_into(self, open: &mut Open, policy: &Policy, names: &mut Names) {
         let head = &mut open.head;
         if self.basis > head.basis {
             (head.draw, head.basis) = (self.draw, self.basis);
@@ -137,6 +140,9 @@ impl Part {
         head.longest = head.longest.max(self.longest);
         if let Some(named) = self.llm_app.filter(|(_, start)| head.is_earliest_to_name_app(*start)) {
             head.llm_app = Some(named);
+        }
+        if let Some(theirs) = &self.labelling {
+            head.labelling.get_or_insert_default().merge(theirs, &policy.labels, names);
         }
         head.pass_tests(self.passed_tests.into_iter());
         // An orphan that loses now loses for good: a local top only ever gives way to its own ancestor.
@@ -204,9 +210,9 @@ impl Shard {
             None if is_no_record || settled.is_some() => return,
             None => self.open_after(Head::new(key, part.draw, part.basis, policy, now), memo, 0),
         };
-        self.edit_open(place, policy, out, |open, _, _| {
+        self.edit_open(place, policy, out, |open, names, _| {
             open.head.touched = now;
-            part.merge_into(open);
+            part.merge_into(open, policy, names);
             open.drop_hopeless_payload(policy);
         });
     }
@@ -287,7 +293,12 @@ impl Shard {
                     outcome: Outcome::Decided { verdict, closed_by: None, ours: true },
                 };
                 let memo = self.new_memo(key, claim.memo.draw, NO_PARENT, fate, now);
-                out.rulings.push(Ruling { id: key.id, stated_id: Some(id), fate: memo.fate.clone() });
+                out.rulings.push(Ruling {
+                    id: key.id,
+                    stated_id: Some(id),
+                    fate: memo.fate.clone(),
+                    outline: memo.outline(),
+                });
                 self.bind_to_answer(&memo, policy, out);
                 self.announce(memo, out);
             }

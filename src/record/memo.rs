@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::key::Key;
+use super::output::Outline;
 use crate::otlp::scan::{NO_PARENT, SpanId};
 use crate::route::fate::Fate;
 use crate::sampling::report::Subject;
@@ -36,6 +37,11 @@ pub struct Memo {
 }
 
 impl Memo {
+    pub fn outline(&self) -> Outline {
+        let (trace, labels) = Default::default();
+        Outline { tenant: self.key.tenant, trace, root: self.root, draw: self.draw, labels }
+    }
+
     pub fn subject(&self) -> Subject {
         match self.fate.verdict().filter(|verdict| verdict.is_chosen()) {
             Some(verdict) => Subject::Chosen {

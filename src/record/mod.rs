@@ -10,6 +10,7 @@ mod evaluation;
 pub mod fleet;
 mod intake;
 mod key;
+pub mod labelling;
 pub mod memo;
 pub mod open;
 mod output;

@@ -6,7 +6,9 @@ use smallvec::SmallVec;
 
 use super::drawn::Drawn;
 use super::key::Key;
+use super::labelling::Labelling;
 use super::memo::Memo;
+use super::output::Outline;
 use super::policy::{Generation, Policy};
 use super::spans::{IdSet, Mark, Spans};
 use super::table::Keyed;
@@ -23,7 +25,7 @@ use crate::sampling::rules::Facts;
 use crate::time::{self, Steady};
 
 /// The struct, its slot, and its share of the index and of the deadlines.
-const RECORD_BYTES: usize = 300;
+const RECORD_BYTES: usize = 332;
 const MAX_TRACES: usize = 255;
 
 pub struct Open {
@@ -53,6 +55,7 @@ pub struct Head {
     pub tops: Tops,
     pub stated: Option<Box<Identity>>,
     pub rare: Option<Box<Rare>>,
+    pub labelling: Option<Box<Labelling>>,
     /// `None` if it began before a restart.
     pub generation: Option<Generation>,
     /// Closed, and waiting for the ledger's answer.
@@ -132,6 +135,7 @@ impl Head {
             tops: Tops::default(),
             stated: None,
             rare: None,
+            labelling: None,
             generation: Some(policy.generation),
             claimed: false,
         }
@@ -179,6 +183,21 @@ impl Head {
         self.llm_app.as_ref().map(|(app, _)| app).or(self.top()?.app.as_ref())
     }
 
+    pub fn label(&self, label: &str) -> Option<&Name> {
+        self.labelling.as_ref()?.labels.get(label)
+    }
+
+    pub(super) fn outline(&self) -> Outline {
+        let (top, traces) = (self.top(), self.stated.as_ref().map(|stated| &stated.traces));
+        Outline {
+            tenant: self.key.tenant,
+            trace: traces.and_then(|traces| traces.get(usize::from(top?.trace))).copied().unwrap_or(self.key.id.0),
+            root: top.map_or(NO_PARENT, |top| top.id),
+            draw: self.draw,
+            labels: self.labelling.as_ref().map(|labelling| labelling.labels.clone()).unwrap_or_default(),
+        }
+    }
+
     pub(super) fn is_earliest_to_name_app(&self, start: u64) -> bool {
         self.llm_app.as_ref().is_none_or(|(_, earliest)| start < *earliest)
     }
@@ -214,6 +233,7 @@ impl Open {
             + head.tops.heap_bytes()
             + head.app().map_or(0, |app| app.len())
             + head.stated.as_deref().map_or(0, stated)
+            + head.labelling.as_ref().map_or(0, |_| size_of::<Labelling>())
             + head.rare.as_deref().map_or(0, rare);
         Bulk::index(own) + self.spans.bulk()
     }
@@ -232,6 +252,7 @@ impl Open {
         if attributes.llm && attributes.app.value.is_set() && head.is_earliest_to_name_app(span.start) {
             head.llm_app = name_of(attributes.app.value, names).map(|app| (app, span.start));
         }
+        Labelling::learn(&mut head.labelling, span, &policy.labels, names);
         let trace = head.stated.as_mut().map_or(0, |stated| stated.join(span.trace));
         if !head.has_root() {
             self.learn_top(span, trace, origins, names);
@@ -276,7 +297,7 @@ impl Open {
     }
 
     /// Takes out spans that turned out to be an evaluator's, and what can be of their facts. Returns those held.
-    pub fn unlearn(&mut self, ids: &IdSet) -> Vec<Held> {
+    pub fn unlearn(&mut self, ids: &IdSet, policy: &Policy) -> Vec<Held> {
         let later = &self.spans.marks()[self.spans.first_mention(ids).unwrap_or_default()..];
         let takes = |fact: fn(&Mark) -> bool| later.iter().any(|mark| fact(mark) && ids.contains(&mark.id));
         let (takes_error, takes_llm) = (takes(Mark::is_error), takes(Mark::is_llm));
@@ -285,6 +306,9 @@ impl Open {
         head.error &= !takes_error || self.spans.marks().iter().any(Mark::is_error);
         head.llm &= !takes_llm || self.spans.marks().iter().any(Mark::is_llm);
         head.llm_app.take_if(|_| !head.llm);
+        if let Some(labelling) = head.labelling.as_mut().filter(|labelling| ids.contains(&labelling.model_call.1)) {
+            labelling.forget_model(&policy.labels);
+        }
         held
     }
 
@@ -310,9 +334,9 @@ impl Open {
 
 #[cfg(test)]
 mod tests {
-    /// The allocator's next size is 224.
+    /// The allocator's next size is 256.
     #[test]
-    fn an_open_record_fits_in_192_bytes() {
-        assert!(size_of::<super::Open>() <= 192);
+    fn an_open_record_fits_in_224_bytes() {
+        assert!(size_of::<super::Open>() <= 224);
     }
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::errand::Errand;
 use super::evaluation::BadReport;
 use super::fleet::Note;
+use crate::name::Labels;
+use crate::otlp::scan::{SpanId, TraceId};
 use crate::route::Items;
 use crate::route::fate::Fate;
 use crate::sampling::account::RecordId;
@@ -23,6 +25,8 @@ pub struct Output {
     /// Matched with their records, and ready for the book.
     pub filed: Vec<Filed>,
     pub rulings: Vec<Ruling>,
+    /// Records that were decided for a caller, and whose spans have now closed.
+    pub described: Vec<Ruling>,
 }
 
 pub struct Filed {
@@ -40,6 +44,18 @@ pub struct Ruling {
     /// The id as its spans or its caller gave it; `None` for a trace.
     pub stated_id: Option<Box<str>>,
     pub fate: Arc<Fate>,
+    pub outline: Outline,
+}
+
+/// What the history of scores keeps of a record, besides its fate.
+#[derive(Debug, Clone)]
+pub struct Outline {
+    pub tenant: u32,
+    /// All zeros, like the root, while no span has come.
+    pub trace: TraceId,
+    pub root: SpanId,
+    pub draw: f64,
+    pub labels: Labels,
 }
 
 impl Ruling {

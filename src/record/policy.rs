@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::fleet::Company;
-use crate::config::{Records, Settings};
+use crate::config::{Label, Records, Settings};
+use crate::name::Name;
 use crate::otlp::keys::{APP_NAME, Keys};
 use crate::route::Routes;
 use crate::sampling::SamplingConfig;
@@ -19,6 +20,10 @@ pub struct Policy {
     pub records: Records,
     pub sampling: Arc<SamplingConfig>,
     pub keys: Keys,
+    /// The labels of `scores.by`.
+    pub labels: Vec<Label>,
+    /// What scores are kept under when a record has no app.
+    pub no_app: Name,
     pub routes: Routes,
     /// The highest rate that a record of an unknown app could get.
     pub ceiling: f64,
@@ -37,7 +42,10 @@ impl Policy {
         Self {
             records: settings.records.clone(),
             sampling: Arc::new(settings.sampling.clone()),
-            keys: Keys::new(&settings.records, &settings.sampling),
+            keys: Keys::new(&settings.records, &settings.sampling)
+                .with_labels(&Vec::from_iter(settings.scores.by.iter().map(|label| label.attributes.clone()))),
+            labels: settings.scores.by.clone(),
+            no_app: Name::new(""),
             routes: Routes::new(&settings.exporters),
             ceiling: settings.sampling.ceiling(),
             stated_name_is_app: settings.records.app_attributes.first().is_some_and(|key| key == APP_NAME),

@@ -26,10 +26,6 @@ impl<K: Ord + Copy, V> Recent<K, V> {
         self.entries.get(key).map(|(_, value)| value)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
-        self.entries.iter().map(|(key, (_, value))| (key, value))
-    }
-
     /// In the order of their keys, each with when it was touched.
     pub fn after(&self, key: Option<K>) -> impl Iterator<Item = (K, Steady, &V)> {
         let rest = self.entries.range((key.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));

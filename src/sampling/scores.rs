@@ -1,4 +1,4 @@
-//! Mean scores, weighted so that they speak for all records and not only the chosen.
+//! The day's scores as the first release kept them. They are rebuilt from its journal, and handed to `quality`.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,6 @@ use crate::time::{DAY, Steady};
 
 /// Pairs of app and metric; scores of any further pair are dropped.
 const MAX_SERIES: usize = 1000;
-const Z_95: f64 = 1.96;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Scores {
@@ -27,25 +26,6 @@ pub(crate) struct Series {
     pub aa: f64,
     pub ab: f64,
     pub bb: f64,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Estimate {
-    pub app: Name,
-    pub metric: Name,
-    pub count: u64,
-    pub mean: f64,
-    pub low: f64,
-    pub high: f64,
-}
-
-/// How many standard errors make a 95% interval, when the variance rests on this many clusters.
-fn standard_errors(clusters: f64) -> f64 {
-    // With no cluster left in memory this is NaN, which `max` also lifts to 1.
-    let freedom = (clusters - 1.0).max(1.0);
-    // The first terms of the series for Student's t.
-    let t = Z_95 + 2.37 / freedom + 2.82 / (freedom * freedom);
-    t * (1.0 + 1.0 / freedom).sqrt()
 }
 
 impl Scores {
@@ -72,24 +52,5 @@ impl Scores {
 
     pub fn len(&self) -> usize {
         self.clusters.len()
-    }
-
-    pub fn estimates(&self) -> Vec<Estimate> {
-        // A few heavy clusters, such as a surge hour's, can decide the variance however many light ones there are.
-        let mut moments = vec![(0.0, 0.0); self.series.len()];
-        for ((number, _), (_, b)) in self.clusters.iter() {
-            let (second, fourth) = &mut moments[*number as usize];
-            *second += b * b;
-            *fourth += b.powi(4);
-        }
-        let estimate = |((app, metric), series): (&(Name, Name), &Series)| {
-            let mean = series.a / series.b;
-            let squares = (series.aa - 2.0 * mean * series.ab + mean * mean * series.bb).max(0.0);
-            let (second, fourth) = moments[series.number as usize];
-            let margin = standard_errors(second * second / fourth) * squares.sqrt() / series.b;
-            let (app, metric) = (app.clone(), metric.clone());
-            Estimate { app, metric, count: series.count, mean, low: mean - margin, high: mean + margin }
-        };
-        self.series.iter().map(estimate).collect()
     }
 }

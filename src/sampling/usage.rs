@@ -52,11 +52,6 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
-    /// The share of the traffic that the chosen records stand for.
-    pub fn coverage(&self) -> f64 {
-        if self.cut_weight > 0.0 { 1.0 - self.cut_weight / self.sampled_weight } else { 1.0 }
-    }
-
     /// A slot exactly a minute old still counts.
     pub fn slots_in_use(&self, now: Steady) -> usize {
         self.slots.len() - self.slots.partition_point(|taken| *taken + MINUTE < now)

@@ -7,11 +7,16 @@ use tokio::time::sleep;
 
 use super::idle_pages::IdlePages;
 use crate::clock;
-use crate::engine::{Engine, SHARDS};
+use crate::engine::{Engine, Historian, SHARDS};
+use crate::quality::{Alarm, Quality};
 
 /// How late a record may close. Closing and sending many at once is cheaper.
 const TICK: Duration = Duration::from_millis(100);
 const UPKEEP: Duration = Duration::from_millis(200);
+/// How late an alarm may rise.
+const SCORES_TENDED_EVERY: Duration = Duration::from_secs(3);
+/// Warnings about scores name apps, so there is no end to them. This many are remembered as logged.
+const WARNINGS_REMEMBERED: usize = 64;
 
 pub fn start(engine: &Engine, tasks: &mut JoinSet<()>) {
     let parts = tokio::runtime::Handle::current().metrics().num_workers().min(SHARDS);
@@ -20,6 +25,7 @@ pub fn start(engine: &Engine, tasks: &mut JoinSet<()>) {
     }
     tasks.spawn(follow_memory(engine.clone()));
     tasks.spawn(keep_time(engine.clone()));
+    tasks.spawn(tend_scores(engine.historian()));
 }
 
 /// In every `parts`th shard, starting from `part`.
@@ -53,5 +59,25 @@ async fn keep_time(engine: Engine) {
             }
         }
         sleep(UPKEEP).await;
+    }
+}
+
+async fn tend_scores(historian: Historian) {
+    let mut logged = Vec::new();
+    loop {
+        sleep(SCORES_TENDED_EVERY).await;
+        let now = clock::now().wall.0;
+        while historian.with(|quality| quality.tend(now, 1)) {
+            yield_now().await;
+        }
+        for Alarm { app, metric, baseline, mean, suspect, .. } in historian.with(Quality::take_risen) {
+            tracing::warn!(?app, ?metric, baseline, mean, ?suspect, "a score is worse than in its previous seven days");
+        }
+        for warning in historian.with(|quality| quality.warnings(now)) {
+            if !logged.contains(&warning) {
+                tracing::warn!("{}", logged.push_mut(warning));
+            }
+        }
+        logged.drain(..logged.len().saturating_sub(WARNINGS_REMEMBERED));
     }
 }

@@ -46,6 +46,7 @@ fn the_demo_shows_errors_first_a_budget_that_holds_and_an_honest_mean() {
     let [_, low, high] = numbers(&output, "weighted mean")[..] else { panic!("{output}") };
     assert!((low..=high).contains(&numbers(&output, "the truth")[0]), "{output}");
     assert!(numbers(&output, "plain mean")[0] < low - 0.1, "{output}");
+    assert!(output.lines().any(|line| line.contains("  v2 (") && line.contains("WORSE than v1")), "{output}");
     assert!(output.contains("not judged?\n  over budget: "), "{output}");
 }
 
@@ -73,6 +74,8 @@ fn the_serving_demo_has_a_paced_day_and_goes_on_until_interrupted() {
 
     let status = || admin.get("/v1/status").ok().json();
     let first = status();
+    let [alarm] = &first["alarms"].as_array().unwrap()[..] else { panic!("{first}") };
+    assert_eq!(json!([alarm["app"], alarm["suspect"]]), json!(["support-chat", "version=2.4.0"]));
     let minutes_today = first["now_ms"].as_u64().unwrap() % 86_400_000 / 60_000;
     assert!(first["timeline"].as_array().unwrap().len() as u64 + 1 >= minutes_today);
     let [spent, budget] = ["spent_usd", "limit_usd"].map(|key| first["budget"][key].as_f64().unwrap());

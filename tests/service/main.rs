@@ -17,6 +17,7 @@ mod reference;
 mod reload;
 mod reports;
 mod routing;
+mod scores;
 mod shipped;
 mod signals;
 mod stacks;

@@ -21,7 +21,7 @@ use crate::server::{Connections, Port, Request, Response, reply};
 
 /// For one record.
 pub const PRICE_USD: f64 = 0.01;
-const METRIC: &str = "answer_quality";
+pub const METRIC: &str = "answer_quality";
 const MAX_REQUEST: usize = 4 * MIB;
 
 pub struct Judge {

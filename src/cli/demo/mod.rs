@@ -3,6 +3,7 @@
 mod apps;
 mod history;
 mod judge;
+mod past;
 mod serve;
 mod tour;
 mod trace;

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use rand::SeedableRng;
+use rand::{RngExt, SeedableRng};
 use tokio::time::{Instant, sleep};
 
 use super::apps::{App, Dice, Request};
@@ -12,16 +12,22 @@ use super::judge::{Judge, PRICE_USD};
 use super::trace::Sdk;
 use super::{DemoError, receiver, settings};
 use crate::cli::figures::{count, percent, usd};
+use crate::cli::scores::comparison;
 use crate::cli::{Failure, print};
 use crate::clock;
 use crate::engine::Observer;
 use crate::engine::status::{Reasons, Status};
+use crate::name::Name;
+use crate::quality::{Query, Row};
 use crate::sampling::EvalDecisionReason::{Evaluated, OverBudget};
 use crate::service::Service;
 use crate::time::Wall;
 
-const SHOP: App = App { name: "shop", failures: 0.04, quality: 0.87 };
-const CRAWLER: App = App { name: "crawler", failures: 0.0, quality: 0.6 };
+const SHOP: App = App { name: "shop", failures: 0.04, quality: 0.87, version: "v1" };
+/// It fails no more often, so only its scores can give it away.
+const NEW_SHOP: App = App { quality: 0.72, version: "v2", ..SHOP };
+const NEW_SHARE: f64 = 0.4;
+const CRAWLER: App = App { name: "crawler", failures: 0.0, quality: 0.6, version: "v1" };
 const REQUESTS_EACH: usize = 5000;
 const RATE: f64 = 0.05;
 const CRAWLER_BUDGET_USD: f64 = 1.0;
@@ -32,7 +38,9 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 pub async fn run() -> Result<(), Failure> {
     let mut dice = Dice::seed_from_u64(SEED);
-    let requests: Vec<_> = (0..REQUESTS_EACH).flat_map(|_| [SHOP, CRAWLER].map(|app| app.request(&mut dice))).collect();
+    let pair =
+        |_| [if dice.random_bool(NEW_SHARE) { NEW_SHOP } else { SHOP }, CRAWLER].map(|app| app.request(&mut dice));
+    let requests: Vec<_> = (0..REQUESTS_EACH).flat_map(pair).collect();
     print(&format!(
         "Two made-up apps send {} requests through the OpenTelemetry SDK to evalsieve, which\n\
          passes every error and {} of the rest to a pretend judge. Each verdict costs {}.\n",
@@ -121,11 +129,34 @@ fn outcome(status: &Status, observer: &Observer, requests: &[Request]) -> String
             format!("  {plain:.3}  the plain mean of the judge's scores, which the errors drag down"),
         ]);
     }
+    lines.push("\nIs shop's new version as good as the old one?".into());
+    lines.extend(versions(observer));
     if let Some(skipped) = requests.iter().rfind(|request| reason(request) == Some(OverBudget)) {
         lines.push(format!("\nWhy was {} not judged?\n  {}", skipped.id, explain(skipped).explanation));
     }
-    lines.push("\nTo watch a whole day on the status page: evalsieve demo --serve".into());
+    lines.push("\nTo watch a day's spend and an alarm on the status page: evalsieve demo --serve".into());
     lines.join("\n")
+}
+
+fn versions(observer: &Observer) -> Vec<String> {
+    let now = clock::now();
+    let query = Query {
+        app: Some(Name::new(SHOP.name)),
+        labels: vec![Name::new("version")],
+        ..Query::between(0..now.wall.0 + 1)
+    };
+    let line = |row: Row| {
+        let verdict =
+            row.comparison.as_ref().and_then(comparison).map(|verdict| format!(", {verdict}")).unwrap_or_default();
+        format!(
+            "  {:.3}  {} ({:.3} to {:.3}){verdict}",
+            row.mean,
+            row.by["version"].as_deref().unwrap_or_default(),
+            row.low,
+            row.high
+        )
+    };
+    observer.historian().rows(&query, now).flatten().map(line).collect()
 }
 
 fn mean_quality<'a>(requests: impl Iterator<Item = &'a Request>) -> f64 {

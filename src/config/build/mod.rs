@@ -7,6 +7,7 @@ mod connection;
 mod exporters;
 mod rules;
 mod sampling;
+mod scores;
 
 use std::path::PathBuf;
 
@@ -21,6 +22,7 @@ pub(super) fn settings(top: &Field, problems: &Problems) -> Settings {
         receivers: receivers(top.at("receivers").at("otlp"), problems),
         records: records(top.at("records"), problems),
         sampling: sampling::config(top.at("sampling"), problems),
+        scores: scores::config(top.at("scores"), problems),
         exporters: exporters::all(top.at("exporters"), problems),
         memory_limit: top.at("memory_limit_mib").size(MIB),
         storage: storage(top.at("storage")),

@@ -3,6 +3,7 @@ mod errors;
 mod exporters;
 mod restart;
 mod rules;
+mod scores;
 mod sections;
 mod spelling;
 mod warnings;

@@ -262,6 +262,7 @@ impl DecoderV1 {
             tops: tops.into(),
             stated: stated.map(Box::new),
             rare: rare.map(Box::new),
+            labelling: None,
             generation: None,
             claimed: false,
         })

@@ -20,15 +20,13 @@ fn busiest_minute(outcome: &Outcome) -> usize {
 fn weights_stay_true_when_the_throttle_is_ten_times_below_the_sampled_traffic() {
     // 600 sampled records a minute for four hours, and 15 otherwise.
     let traffic = Traffic::new(162_000, |hour| if (12.0..16.0).contains(&hour) { 40.0 } else { 1.0 });
-    let [(paced, paced_coverage), (plain, plain_coverage)] = [true, false].map(|pacing| {
+    let [paced, plain] = [true, false].map(|pacing| {
         let mut simulation = Simulation::new(&format!("throttle: 60, pacing: {pacing}"), Judge::USUAL, 1);
-        (simulation.day(&traffic), simulation.gate.book.apps["noisy"].coverage())
+        simulation.day(&traffic)
     });
     assert!(busiest_minute(&paced) <= 60 && busiest_minute(&plain) == 60);
     assert_within(paced.count_error(), -0.03, 0.03);
-    assert_within(paced_coverage, 0.98, 1.0);
     assert_within(plain.count_error(), -0.85, -0.75);
-    assert_within(plain_coverage - plain.count_error(), 0.999, 1.001);
 }
 
 #[test]

@@ -3,7 +3,6 @@
 mod budget;
 mod clocks;
 mod days;
-mod interval;
 mod limits;
 mod months;
 mod overruns;

@@ -1,6 +1,7 @@
 //! Replicas that share a ledger: real processes, and a real Valkey.
 
 mod faults;
+mod history;
 mod security;
 mod sharing;
 #[path = "../../../src/ledger/tests/valkey.rs"]
