@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 import yaml
 from backend import Backend
-from harness import Process
+from harness import Evalsieve, Process
 from stack import PLATFORMS_PAGE, STAMP, chosen_among, start_shipped, wait_for_decisions
 
 OTLP_GRPC = "http://localhost:4317"
@@ -132,3 +132,33 @@ def test_between_collectors_every_trace_arrives_stamped(
 
     assert store.span_ids() == sent
     assert traces_stamped_evaluated(store) == traces_of(chosen_among(sent))
+
+
+@pytest.mark.parametrize("protocol", ["http", "grpc"])
+def test_collectors_send_and_take_zstd(protocol, run_app, tmp_path):
+    def with_zstd(port, **more):
+        endpoint = {"endpoint": f"http://127.0.0.1:{port}", "tls": {"insecure": True}}
+        return {f"otlp_{protocol}": {**endpoint, "compression": "zstd", **more}}
+
+    own_port = {"grpc": 4317, "http": 4318}[protocol]
+    front_port, store_port = 14317, STORE_GRPC_PORT
+    listener = {"grpc": {"endpoint": f"127.0.0.1:{front_port}"}}
+    pipeline = {"receivers": ["otlp"], "exporters": [f"otlp_{protocol}"]}
+    front = {
+        "receivers": {"otlp": {"protocols": listener}},
+        "exporters": with_zstd(own_port),
+        "service": {"pipelines": {"traces": pipeline}},
+    }
+    config = tmp_path / "evalsieve.yaml"
+    config.write_text(yaml.safe_dump({"exporters": with_zstd(store_port)}))
+    with (
+        Backend() as store,
+        relay(tmp_path / "store", protocol, store_port, store),
+        Evalsieve(tmp_path / "evalsieve", config) as service,
+    ):
+        with collector(tmp_path / "front", front):
+            sent = run_app(f"http://127.0.0.1:{front_port}")
+        wait_for_decisions(service)
+        service.stop()
+
+    assert store.span_ids() == sent
