@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Count;
 use super::step::Core;
 use crate::memory::{Lease, Shares};
 use crate::route::queue::{Loss, Queue, Queued};
@@ -25,6 +26,17 @@ impl Outlet {
     /// Counts the memory of a request that is being sent.
     pub fn lease(&self, bytes: usize) -> Lease {
         self.core.meters.in_flight.lease(bytes)
+    }
+
+    /// How many spans senders have been refused for lack of room.
+    pub fn refusals(&self) -> u64 {
+        self.core.stats.get(Count::SpansRefusedFull)
+    }
+
+    /// Whether this queue stands in senders' way, or soon will. Once they have been refused, it aims lower.
+    pub fn is_short_of_room(&self, were_senders_refused: bool) -> bool {
+        !self.queue().throttles
+            && self.core.is_fuller_than(if were_senders_refused { 0.5 } else { 0.75 }, &self.core.policy())
     }
 
     /// `taken` says, for each item of the batch, whether the backend has it.

@@ -117,6 +117,12 @@ impl State {
         }
     }
 
+    /// Whether open records and queues take more than this share of the room, in any medium.
+    pub fn is_fuller_than(&self, share: f64, policy: &Policy) -> bool {
+        let mut uses = self.media().map(|medium| self.use_of(medium, policy));
+        uses.any(|used| (used.open + used.queued) as f64 > used.room as f64 * share)
+    }
+
     /// Refuses what no closing of records could help.
     pub fn check(&self, cost: Bulk) -> Result<(), NotTaken> {
         match &self.disk {

@@ -1,258 +1,253 @@
-//! Empties one exporter's queue: batches, sends, retries and splits.
+//! Empties one exporter's queue. The schedule says what to send and when; this makes the attempts and keeps the count.
 
-use std::ops::Range;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
-use parking_lot::Mutex;
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::destination::{Accepted, SendError, Sender, SetupError};
+use super::attempt::{Attempt, FlowKey, Outcome, Progress};
+use super::link::Link;
+use super::trouble::Trouble;
 use crate::clock;
-use crate::config::{Destination, MIB, Retry, Signal};
+use crate::config::Signal;
 use crate::engine::Outlet;
 use crate::logging::warn_seldom;
-use crate::otlp::write::{self, Piece, encoded_size};
 use crate::route::item::Cargo;
-use crate::route::queue::{Loss, Queue, Queued};
-use crate::store::{Commits, Loaded, PayloadReader};
+use crate::route::queue::{Loss, Queued};
+use crate::route::schedule::{Answer, Batch, LINGER, Rules, Schedule};
+use crate::store::{Commits, PayloadReader};
+use crate::time::{Millis, Moment, Steady};
 
-/// How long a small batch waits for company.
-const LINGER: Duration = Duration::from_millis(50);
-const REQUESTS_IN_FLIGHT: usize = 4;
-/// A backend that refused a size once still gets batches this large.
-const SMALLEST_BATCH: usize = 32 * 1024;
-/// The longest wait between attempts while the service stops.
-const HURRIED_RETRY: Duration = Duration::from_millis(500);
+/// How many items are taken, or given up, under one hold of the queue's lock.
+const SLICE: usize = 1024;
+/// While a flow is failing: how often it is checked whether it must give way to senders.
+const LOOK_AT_ROOM: Millis = 100;
 
-/// A destination that is ready for use.
-pub struct Link {
-    sender: Sender,
-    retry: Option<Retry>,
-    max_request_size: usize,
-    /// Lowered when the backend says that a batch was too large.
-    batch_size: AtomicUsize,
-    in_order: bool,
-}
+/// The service's hold on a running courier.
+pub struct Courier(watch::Sender<Arc<Link>>);
 
-impl Link {
-    pub fn new(destination: &Destination) -> Result<Self, SetupError> {
-        let local_retry = Retry {
-            initial_interval: Duration::from_secs(1),
-            max_interval: Duration::from_secs(10),
-            max_elapsed_time: None,
-        };
-        let (retry, max_request_size, in_order) = match destination {
-            Destination::Otlp(otlp) => (otlp.retry.clone(), otlp.max_request_size, false),
-            Destination::Debug | Destination::File { .. } => (Some(local_retry), usize::MAX, true),
-        };
-        let batch_size = AtomicUsize::new(if in_order { MIB / 4 } else { max_request_size });
-        Ok(Self { sender: Sender::new(destination)?, retry, max_request_size, batch_size, in_order })
-    }
-
-    /// Puts an end to retries that would have none.
-    pub fn giving_up_after(mut self, patience: Duration) -> Self {
-        if let Some(retry) = &mut self.retry {
-            retry.max_elapsed_time.get_or_insert(patience);
-        }
-        self
-    }
-}
-
-pub struct Courier {
+struct Dispatcher {
     outlet: Outlet,
-    commits: Commits,
-    reader: PayloadReader,
+    storage: (Commits, PayloadReader),
     forwards_headers: bool,
-    link: Mutex<Arc<Link>>,
-    /// Cancelled when the service is stopping.
-    hurry: CancellationToken,
+    link: Arc<Link>,
+    schedule: Schedule<FlowKey>,
+    attempts: JoinSet<(Batch<FlowKey>, Attempt)>,
+    /// When each attempt under way began, by its first item.
+    begun: BTreeMap<u64, Steady>,
+    /// Of the items that have gone in part.
+    progress: HashMap<u64, Progress>,
+    /// Empty requests, which draw the backend's reason.
+    questions: JoinSet<Option<String>>,
+    trouble: Trouble,
+    /// The flow that had the latest answer, which is reported on even if it is empty.
+    latest: Option<FlowKey>,
+    refusals_seen: u64,
 }
 
 impl Courier {
+    /// `hurry` is cancelled when the service is stopping.
     pub fn start(
         outlet: Outlet,
-        (commits, reader): (Commits, PayloadReader),
+        storage: (Commits, PayloadReader),
         forwards_headers: bool,
         link: Link,
         hurry: CancellationToken,
-    ) -> Arc<Self> {
-        let courier =
-            Arc::new(Self { outlet, commits, reader, forwards_headers, link: Mutex::new(Arc::new(link)), hurry });
-        tokio::spawn(courier.clone().run());
-        courier
+    ) -> Self {
+        let (schedule, link) = (Schedule::new(rules(&link, &outlet), rand::random()), Arc::new(link));
+        let (courier, links) = watch::channel(link.clone());
+        let dispatcher = Dispatcher {
+            outlet,
+            storage,
+            forwards_headers,
+            link,
+            schedule,
+            attempts: JoinSet::new(),
+            begun: BTreeMap::new(),
+            progress: HashMap::new(),
+            questions: JoinSet::new(),
+            trouble: Trouble::default(),
+            latest: None,
+            refusals_seen: 0,
+        };
+        tokio::spawn(dispatcher.run(links, hurry));
+        Self(courier)
     }
 
-    /// Takes effect from the next attempt.
+    /// Ends every wait, and takes effect from the next attempt.
     pub fn replace_link(&self, link: Link) {
-        *self.link.lock() = Arc::new(link);
+        self.0.send_replace(Arc::new(link));
     }
+}
 
-    fn link(&self) -> Arc<Link> {
-        self.link.lock().clone()
-    }
+fn rules(link: &Link, outlet: &Outlet) -> Rules {
+    Rules { batch_size: link.rules.batch_size.min(outlet.shares().batch()), ..link.rules.clone() }
+}
 
-    fn queue(&self) -> &Queue {
-        self.outlet.queue()
-    }
-
-    async fn run(self: Arc<Self>) {
-        let permits = Arc::new(Semaphore::new(if self.link().in_order { 1 } else { REQUESTS_IN_FLIGHT }));
-        let size = || self.link().batch_size.load(Relaxed).min(self.outlet.shares().batch());
+impl Dispatcher {
+    async fn run(mut self, mut links: watch::Receiver<Arc<Link>>, hurry: CancellationToken) {
+        let (outlet, mut is_hurried) = (self.outlet.clone(), false);
         loop {
-            while !self.queue().has_waiting() {
-                self.queue().filled.notified().await;
-            }
-            if self.queue().bulk().total() < size() {
-                self.hurry.run_until_cancelled(sleep(LINGER)).await;
-            }
-            while self.queue().has_waiting() {
-                let Ok(permit) = permits.clone().acquire_owned().await else { return };
-                let (courier, batch) = (self.clone(), self.queue().take(size()));
-                tokio::spawn(async move {
-                    courier.deliver(batch).await;
-                    drop(permit);
-                });
-            }
-        }
-    }
-
-    async fn deliver(&self, batch: Vec<Queued>) {
-        // A decision that left before it was stored could be made again, differently, after a crash.
-        self.commits.stored(batch.iter().map(|queued| queued.commit).max().unwrap_or_default()).await;
-        let _read_back = self.outlet.lease(batch.iter().map(|queued| queued.item.size()).sum());
-        let loaded = self.load(&batch).await;
-        let headers = if self.forwards_headers { batch[0].item.headers() } else { &[] };
-        let (lost, taken) = match &batch[0].item.cargo {
-            Cargo::Spans { .. } => self.deliver_spans(&batch, &loaded, headers).await,
-            Cargo::Whole { signal, request, .. } => {
-                let request = loaded.get(&request.blob);
-                if request.is_none() || self.send(*signal, request.unwrap_or_default(), headers).await.is_err() {
-                    self.queue().deliveries(|deliveries| deliveries.lost_requests += 1);
+            let wait = self.work(clock::now());
+            tokio::select! {
+                Some(ended) = self.attempts.join_next() => self.conclude(ended.expect("no attempt panics"), clock::now()),
+                Some(Ok(Some(reason))) = self.questions.join_next() => self.trouble.explain(&outlet.queue().name, reason),
+                // While a batch waits for company, waking for each new item would only cost CPU.
+                () = outlet.queue().filled.notified(), if wait.is_none_or(|wait| wait > LINGER) => {}
+                () = sleep(Duration::from_millis(wait.unwrap_or_default())), if wait.is_some() => {}
+                Ok(()) = links.changed() => {
+                    self.link = links.borrow_and_update().clone();
+                    self.schedule.restart(rules(&self.link, &outlet), clock::now().steady);
                 }
-                (Default::default(), vec![true])
+                () = hurry.cancelled(), if !is_hurried => {
+                    is_hurried = true;
+                    self.schedule.hurry(clock::now().steady);
+                }
             }
-        };
-        self.outlet.finish(&batch, &taken, lost, clock::now());
-    }
-
-    async fn load(&self, batch: &[Queued]) -> Loaded {
-        let blobs = Vec::from_iter(batch.iter().flat_map(|queued| queued.item.payloads()).map(|payload| &payload.blob));
-        loop {
-            match self.reader.load(&blobs).await {
-                Ok(loaded) => return loaded,
-                Err(error) => warn_seldom!("storage: cannot read payload back, and will try again: {error}"),
-            }
-            sleep(HURRIED_RETRY).await;
         }
     }
 
-    /// Returns the spans lost for each reason, and for each item whether the backend took its last span.
-    async fn deliver_spans(
+    /// Does all that is due, and returns how long it is until more is.
+    fn work(&mut self, now: Moment) -> Option<Millis> {
+        self.take_new_items(now.steady);
+        while let Some(batch) = self.schedule.next(now.steady) {
+            self.begin(batch, now.steady);
+        }
+        self.give_up(now);
+        self.give_way(now);
+
+        let (queue, stuck_since) = (self.outlet.queue(), self.schedule.stuck_since());
+        let failing_since = stuck_since.or_else(|| self.schedule.failing_since(self.latest.as_ref()?));
+        self.trouble.publish(queue, failing_since, self.begun.values().min().copied(), now.steady);
+        let until_due = self.schedule.wake().map(|due| due.since(now.steady));
+        until_due.into_iter().chain(stuck_since.map(|_| LOOK_AT_ROOM)).min()
+    }
+
+    fn take_new_items(&mut self, now: Steady) {
+        let mut key = FlowKey { signal: Signal::Traces, headers: Arc::default() };
+        loop {
+            let items = self.outlet.queue().take(SLICE);
+            for Queued { id, item, .. } in &items {
+                let headers = if self.forwards_headers { item.headers() } else { &[] };
+                if *key.headers != *headers {
+                    key.headers = headers.into();
+                }
+                let whole = if let Cargo::Whole { signal, .. } = item.cargo { Some(signal) } else { None };
+                key.signal = whole.unwrap_or(Signal::Traces);
+                self.schedule.add(&key, *id, item.size(), whole.is_none(), now);
+            }
+            if items.len() < SLICE {
+                return;
+            }
+        }
+    }
+
+    fn begin(&mut self, batch: Batch<FlowKey>, now: Steady) {
+        let items = self.outlet.queue().get(batch.ids());
+        self.begun.insert(items[0].id, now);
+        let attempt = Attempt {
+            outlet: self.outlet.clone(),
+            storage: self.storage.clone(),
+            link: self.link.clone(),
+            key: batch.key.clone(),
+            progress: self.progress.remove(&items[0].id).unwrap_or_default(),
+            items,
+            outcome: Outcome::default(),
+        };
+        self.attempts.spawn(async move { (batch, attempt.make().await) });
+    }
+
+    fn conclude(&mut self, (mut batch, attempt): (Batch<FlowKey>, Attempt), now: Moment) {
+        let Attempt { key, items, mut progress, outcome: Outcome { answer, took, cause, is_readable }, .. } = attempt;
+        self.begun.remove(&items[0].id);
+        if let Answer::Taken | Answer::Dropped = answer {
+            let spans: u64 = items.iter().map(|queued| queued.item.spans()).sum();
+            progress.lost[Loss::Damaged as usize] =
+                spans.saturating_sub(progress.sent + progress.lost.iter().sum::<u64>());
+            let is_taken = progress.sent > 0 || spans == 0;
+            let taken =
+                Vec::from_iter((0..items.len()).map(|place| is_taken && is_readable.get(place) != Some(&false)));
+            let lost_requests = u64::from(answer == Answer::Dropped && key.signal != Signal::Traces);
+            self.finish(&items, &taken, progress.lost, lost_requests, cause.as_deref(), now);
+        } else if progress.has_begun() {
+            batch.keep_alone(now.steady);
+            self.progress.insert(items[0].id, progress);
+        }
+        self.schedule.answered(batch, answer, took, now.steady);
+
+        if let Some(cause) = cause.filter(|_| !matches!(answer, Answer::Taken | Answer::Dropped)) {
+            let is_failure = answer != Answer::TooLarge;
+            self.outlet.queue().deliveries(|deliveries| deliveries.failures += u64::from(is_failure));
+            self.trouble.note(cause, is_failure && self.schedule.failing_since(&key).is_some());
+        }
+        if self.schedule.is_held(&key) && self.questions.is_empty() && self.trouble.should_ask(now.steady) {
+            let (link, FlowKey { signal, headers }) = (self.link.clone(), key.clone());
+            self.questions
+                .spawn(async move { Some(link.sender.send(signal, Bytes::new(), &headers).await.err()?.to_string()) });
+        }
+        self.latest = Some(key);
+    }
+
+    fn give_up(&mut self, now: Moment) {
+        for given_up in self.schedule.take_lost().chunks(SLICE) {
+            let items = self.outlet.queue().get(given_up.iter().map(|(id, _)| *id));
+            let (mut taken, mut lost, mut lost_requests) = (Vec::new(), [0; Loss::ALL.len()], 0);
+            for (Queued { id, item, .. }, (_, loss)) in items.iter().zip(given_up) {
+                let Progress { sent, lost: earlier, .. } = self.progress.remove(id).unwrap_or_default();
+                lost.iter_mut().zip(earlier).for_each(|(total, more)| *total += more);
+                lost[*loss as usize] += item.spans().saturating_sub(sent + earlier.iter().sum::<u64>());
+                lost_requests += u64::from(matches!(item.cargo, Cargo::Whole { .. }));
+                taken.push(sent > 0);
+            }
+            self.finish(&items, &taken, lost, lost_requests, self.trouble.latest_cause(), now);
+        }
+    }
+
+    /// Makes room for senders, at the cost of what has been refused for long.
+    fn give_way(&mut self, now: Moment) {
+        let refusals = self.outlet.refusals();
+        let were_senders_refused = std::mem::replace(&mut self.refusals_seen, refusals) < refusals;
+        let mut count = 1;
+        while self.schedule.may_shed(now.steady) && self.outlet.is_short_of_room(were_senders_refused) {
+            self.schedule.shed(count, now.steady);
+            self.give_up(now);
+            count = SLICE.min(count + count / 4 + 1);
+        }
+    }
+
+    fn finish(
         &self,
-        batch: &[Queued],
-        loaded: &Loaded,
-        headers: &[(String, Vec<u8>)],
-    ) -> ([u64; Loss::ALL.len()], Vec<bool>) {
-        let (mut pieces, mut ends) = (Vec::<Piece>::new(), Vec::new());
-        let (mut lost, mut taken) = ([0; Loss::ALL.len()], Vec::new());
-        for queued in batch {
-            let own = queued.item.pieces(|blob| loaded.get(blob));
-            lost[Loss::Damaged as usize] += queued.item.spans().saturating_sub(own.len() as u64);
-            taken.push(!own.is_empty() || queued.item.spans() == 0);
-            pieces.extend(own);
-            ends.push(pieces.len());
+        items: &[Queued],
+        taken: &[bool],
+        lost: [u64; Loss::ALL.len()],
+        lost_requests: u64,
+        cause: Option<&str>,
+        now: Moment,
+    ) {
+        let (queue, exporter) = (self.outlet.queue(), &*self.outlet.queue().name);
+        for (loss, spans) in Loss::ALL.into_iter().zip(lost).filter(|(_, spans)| *spans > 0) {
+            warn_seldom!(
+                exporter,
+                reason = loss.as_str(),
+                spans,
+                cause,
+                "spans are lost: the exporter cannot deliver them"
+            );
         }
-        let mut pending = Vec::from_iter(Some(0..pieces.len()).filter(|all| !all.is_empty()));
-        while let Some(range) = pending.pop() {
-            let (link, size) = (self.link(), encoded_size(&pieces[range.clone()]));
-            let result = if size > link.max_request_size || size > self.outlet.shares().usable / 16 && range.len() > 1 {
-                Err(Loss::TooLarge)
-            } else {
-                let _copies = self.outlet.lease(2 * size);
-                self.send(Signal::Traces, write::request(&pieces[range.clone()]).into(), headers).await
-            };
-            let (loss, count) = match result {
-                Err(Loss::TooLarge) if range.len() > 1 => {
-                    let (middle, between_items) = middle(&range, &ends);
-                    if between_items {
-                        link.batch_size.fetch_min((size / 2).max(SMALLEST_BATCH), Relaxed);
-                    }
-                    pending.extend([middle..range.end, range.start..middle]);
-                    continue;
-                }
-                Err(loss) => (loss, range.len()),
-                Ok(accepted) => (Loss::Rejected, range.len().min(accepted.rejected as usize)),
-            };
-            if count > 0 {
-                let (exporter, reason) = (&*self.queue().name, loss.as_str());
-                warn_seldom!(exporter, reason, spans = count, "spans are lost: the exporter cannot deliver them");
-                lost[loss as usize] += count as u64;
-            }
-            for (end, taken) in ends.iter().zip(&mut taken) {
-                *taken &= count < range.len() || !(range.start + 1..=range.end).contains(end);
-            }
+        if lost_requests > 0 {
+            warn_seldom!(
+                exporter,
+                requests = lost_requests,
+                cause,
+                "metrics or logs are lost: they cannot be delivered"
+            );
+            queue.deliveries(|deliveries| deliveries.lost_requests += lost_requests);
         }
-        (lost, taken)
+        self.outlet.finish(items, taken, lost, now);
     }
-
-    async fn send(&self, signal: Signal, request: Bytes, headers: &[(String, Vec<u8>)]) -> Result<Accepted, Loss> {
-        let (began, mut delays) = (Instant::now(), None);
-        loop {
-            let link = self.link();
-            let result = link.sender.send(signal, request.clone(), headers).await;
-            self.note(&result);
-            let asked = match result {
-                Ok(accepted) => return Ok(accepted),
-                Err(SendError::TooLarge { .. }) => return Err(Loss::TooLarge),
-                Err(SendError::Refused { .. }) => return Err(Loss::Refused),
-                Err(SendError::Retryable { after, .. }) => after.unwrap_or_default(),
-            };
-            let retry = link.retry.as_ref().ok_or(Loss::RetriesExhausted)?;
-            let delay = delays.get_or_insert_with(|| backoff(retry)).next().unwrap_or(retry.max_interval).max(asked);
-            if retry.max_elapsed_time.is_some_and(|limit| began.elapsed() + delay > limit) {
-                return Err(Loss::RetriesExhausted);
-            }
-            if self.hurry.run_until_cancelled(sleep(delay)).await.is_none() {
-                sleep(delay.min(HURRIED_RETRY).max(asked)).await;
-            }
-        }
-    }
-
-    /// Keeps the exporter's health, and logs when it changes.
-    fn note(&self, result: &Result<Accepted, SendError>) {
-        let fault = match result {
-            Ok(_) => None,
-            Err(SendError::TooLarge { .. }) => return,
-            Err(error) => Some(error.to_string()),
-        };
-        let earlier = self.queue().deliveries(|deliveries| {
-            deliveries.failures += u64::from(fault.is_some());
-            std::mem::replace(&mut deliveries.fault, fault.clone())
-        });
-        let exporter = &*self.queue().name;
-        match (earlier, fault) {
-            (None, Some(cause)) => tracing::warn!(exporter, "the exporter is failing: {cause}"),
-            (Some(_), None) => tracing::info!(exporter, "the exporter works again"),
-            _ => {}
-        }
-    }
-}
-
-/// Jitter adds up to as much again, so the delays start from half.
-fn backoff(retry: &Retry) -> backon::ExponentialBackoff {
-    let builder = ExponentialBuilder::new().with_jitter().with_jitter_seed(rand::random()).without_max_times();
-    builder.with_min_delay(retry.initial_interval / 2).with_max_delay(retry.max_interval / 2).build()
-}
-
-/// Where to split a range of spans, and whether that is between two items. `ends` are those of the items.
-fn middle(range: &Range<usize>, ends: &[usize]) -> (usize, bool) {
-    let half = range.start + range.len() / 2;
-    let inside = ends.iter().copied().filter(|end| range.start < *end && *end < range.end);
-    inside.min_by_key(|end| end.abs_diff(half)).map_or((half, false), |end| (end, true))
 }

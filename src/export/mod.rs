@@ -1,4 +1,7 @@
-//! Batching and delivery.
+//! Delivery: a courier for each exporter, and the destinations.
 
+mod attempt;
 pub mod courier;
 pub mod destination;
+pub mod link;
+mod trouble;

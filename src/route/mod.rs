@@ -1,4 +1,4 @@
-//! Which exporter gets which spans and with what stamp, and the queues where they wait.
+//! Which exporter gets which spans and with what stamp, the queues where they wait, and when they leave.
 
 pub mod fate;
 pub mod held;
@@ -6,6 +6,7 @@ pub mod item;
 pub mod payload;
 pub mod queue;
 mod routes;
+pub mod schedule;
 pub mod stamp;
 
 pub use routes::{Items, Release, Routes};

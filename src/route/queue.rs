@@ -1,6 +1,6 @@
 //! One exporter's queue, and the count of what became of its spans.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -8,10 +8,8 @@ use tokio::sync::Notify;
 
 use super::item::{Cargo, Item};
 use crate::memory::{Bulk, SharedBulk};
+use crate::time::Steady;
 use crate::tray::Tray;
-
-/// How many items of other senders a batch may pass over.
-const LOOKAHEAD: usize = 256;
 
 /// Why spans that were accepted will never reach an exporter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,8 +48,12 @@ pub struct Deliveries {
     /// Metrics and logs requests.
     pub lost_requests: u64,
     pub failures: u64,
-    /// What went wrong in the latest attempt, if it failed.
+    /// What is wrong, while the exporter is failing for any of its senders.
     pub fault: Option<String>,
+    pub failing_since: Option<Steady>,
+    /// When the oldest request that is still unanswered began.
+    pub waiting_since: Option<Steady>,
+    pub last_loss: Option<Steady>,
 }
 
 /// The number of one write to storage. They count up, and without storage they stand still.
@@ -64,6 +66,12 @@ pub struct Queued {
     /// It must not leave before this is on disk.
     pub commit: Commit,
     pub item: Arc<Item>,
+}
+
+impl From<(&u64, &(Commit, Arc<Item>))> for Queued {
+    fn from((&id, (commit, item)): (&u64, &(Commit, Arc<Item>))) -> Self {
+        Self { id, commit: *commit, item: item.clone() }
+    }
 }
 
 /// A change to a queue, for storage.
@@ -95,7 +103,8 @@ pub struct Queue {
 struct State {
     /// All that is not finished, whether it waits or is being sent.
     items: BTreeMap<u64, (Commit, Arc<Item>)>,
-    waiting: VecDeque<u64>,
+    /// Every item before this id has been taken.
+    taken_until: u64,
     next_id: u64,
     deliveries: Deliveries,
     entries: Tray<QueueEntry>,
@@ -113,10 +122,6 @@ impl Queue {
 
     pub fn is_empty(&self) -> bool {
         self.bulk() == Bulk::default()
-    }
-
-    pub fn has_waiting(&self) -> bool {
-        !self.state.lock().waiting.is_empty()
     }
 
     pub fn deliveries<T>(&self, with: impl FnOnce(&mut Deliveries) -> T) -> T {
@@ -148,31 +153,20 @@ impl Queue {
         state.deliveries.queued_spans += item.spans();
         state.next_id = state.next_id.max(id + 1);
         state.items.insert(id, (commit, item));
-        state.waiting.push_back(id);
     }
 
-    /// The oldest item, and those that can share its request of `size` bytes. They count as held until finished.
-    pub fn take(&self, size: usize) -> Vec<Queued> {
-        let State { items, waiting, .. } = &mut *self.state.lock();
-        let queued = |id| Queued { id, commit: items[&id].0, item: items[&id].1.clone() };
-        let Some(first) = waiting.pop_front().map(queued) else { return Vec::new() };
-        let mut room = size.saturating_sub(first.item.size());
-        let (mut batch, mut passed_over) = (vec![first], Vec::new());
-        while passed_over.len() < LOOKAHEAD
-            && let Some(next) = waiting.pop_front().map(queued)
-        {
-            if !next.item.shares_request_with(&batch[0].item) {
-                passed_over.push(next.id);
-            } else if let Some(left) = room.checked_sub(next.item.size()) {
-                room = left;
-                batch.push(next);
-            } else {
-                passed_over.push(next.id);
-                break;
-            }
-        }
-        passed_over.into_iter().rev().for_each(|id| waiting.push_front(id));
-        batch
+    /// The oldest `count` items of those not taken before. They count as held until they are finished.
+    pub fn take(&self, count: usize) -> Vec<Queued> {
+        let state = &mut *self.state.lock();
+        let taken = Vec::from_iter(state.items.range(state.taken_until..).take(count).map(Queued::from));
+        state.taken_until = taken.last().map_or(state.taken_until, |last| last.id + 1);
+        taken
+    }
+
+    /// Those of these items that are not finished.
+    pub fn get(&self, ids: impl Iterator<Item = u64>) -> Vec<Queued> {
+        let state = self.state.lock();
+        ids.filter_map(|id| state.items.get_key_value(&id)).map(Queued::from).collect()
     }
 
     /// Lets go of items that were sent or lost, and counts them in the same step.
@@ -188,9 +182,6 @@ impl Queue {
         deliveries.sent_spans += spans - lost.iter().sum::<u64>();
         deliveries.lost_spans.iter_mut().zip(lost).for_each(|(total, more)| *total += more);
         state.entries.add(|| QueueEntry::Finished { ids });
-        if state.waiting.len() < state.waiting.capacity() / 8 {
-            state.waiting.shrink_to(1024);
-        }
     }
 
     /// Takes back what storage held, and notes every change from then on. No id below `next_id` is used again.
@@ -208,6 +199,6 @@ impl Queue {
     pub fn restate(&self, from: u64, count: usize, until: Commit) -> Vec<Queued> {
         let state = self.state.lock();
         let items = state.items.range(from..).take(count).take_while(|(_, (commit, _))| *commit <= until);
-        items.map(|(id, (commit, item))| Queued { id: *id, commit: *commit, item: item.clone() }).collect()
+        items.map(Queued::from).collect()
     }
 }

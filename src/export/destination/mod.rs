@@ -21,6 +21,7 @@ use prost::Message;
 use crate::config::{Destination, Protocol, Signal};
 use crate::export::destination::client::{ClientError, Unanswered};
 use crate::otlp::json::JsonError;
+use crate::route::schedule::{About, Outage};
 
 /// The most that is kept of a backend's partial-success message, in bytes.
 const MAX_MESSAGE: usize = 1024;
@@ -55,27 +56,6 @@ impl Accepted {
             message: message[..message.floor_char_boundary(MAX_MESSAGE)].to_owned(),
         }
     }
-}
-
-/// Why a backend cannot take a request just now.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Outage {
-    Down,
-    RateLimit,
-    /// It may have done the work all the same.
-    Timeout,
-}
-
-/// What a refusal is about.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum About {
-    /// Its address, credentials or state.
-    Endpoint,
-    /// A crash in the backend, which one record may have caused.
-    Either,
-    Content,
-    /// Something in the request cannot even be sent.
-    Unsendable,
 }
 
 /// A `cause` is one short line that is safe to log. It holds no secret, and the backend's own words only if the

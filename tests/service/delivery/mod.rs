@@ -1,5 +1,8 @@
 //! Backends that fail, and stopping.
 
+mod refusals;
+mod sizes;
+
 use crate::support::*;
 
 const PROTOCOLS: [&str; 2] = ["otlp_http", "otlp_grpc"];
@@ -36,6 +39,8 @@ fn a_record_that_is_given_up_is_counted_and_gives_back_its_reservation() {
     avoid_midnight();
     let cases = [
         (Mode::Refuse, json!({}), "refused"),
+        (Mode::Status(401), json!({"retry_on_failure": {"hold_refused": "0s"}}), "refused"),
+        (Mode::Status(500), json!({"retry_on_failure": {"hold_refused": "200ms"}}), "refused"),
         (Mode::RejectSpans(2), json!({}), "rejected"),
         (Mode::LimitSize(10), json!({}), "too_large"),
         (Mode::Fail, json!({"retry_on_failure": {"enabled": false}}), "retries_exhausted"),
@@ -87,7 +92,7 @@ fn a_request_that_is_too_large_is_split_and_loses_only_a_span_that_can_never_fit
 
 #[test]
 fn one_failing_exporter_does_not_hold_up_the_others() {
-    let mut rig = Rig::start(json!({}));
+    let mut rig = Rig::start(json!({"exporters": {"otlp_http/audit": {"retry_on_failure": {"hold_refused": "0s"}}}}));
     rig.evaluator.set(Mode::Down);
     rig.audit.set(Mode::Refuse);
     for round in 1..=3 {
