@@ -7,6 +7,7 @@ mod archive;
 #[allow(dead_code)]
 mod calendar;
 mod cli;
+mod client;
 mod clock;
 mod config;
 mod conventions;
@@ -29,6 +30,10 @@ mod store;
 mod time;
 mod tls;
 mod tray;
+
+#[cfg(test)]
+#[path = "../tests/support/backend.rs"]
+mod fake_backend;
 
 /// The program's entry point, and no part of the library's interface.
 #[doc(hidden)]

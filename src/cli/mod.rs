@@ -1,6 +1,7 @@
 //! The command line.
 
 mod backfill;
+mod connect;
 mod demo;
 mod explain;
 mod feed;
@@ -41,6 +42,9 @@ enum Command {
         /// The YAML file to check
         #[arg(short, long, value_name = "FILE")]
         config: PathBuf,
+        /// Also try all that it connects to, and say what to mend. Exporters get an empty request
+        #[arg(long)]
+        connect: bool,
     },
     /// See it work: the real service between made-up apps and a pretend judge
     Demo(demo::Arguments),
@@ -97,7 +101,7 @@ pub fn main() -> ExitCode {
 fn execute(command: Command) -> Result<(), Failure> {
     match command {
         Command::Run(arguments) => run::run(arguments),
-        Command::Validate { config } => validate(&config),
+        Command::Validate { config, connect } => validate(&config, connect),
         Command::Demo(arguments) => block_on(usize::MAX, demo::run(arguments)),
         Command::Replay(arguments) => replay::run(&arguments),
         Command::Backfill(arguments) => block_on(usize::MAX, backfill::run(arguments)),
@@ -120,10 +124,11 @@ fn block_on(most_threads: usize, work: impl Future<Output = Result<(), Failure>>
     result
 }
 
-fn validate(path: &Path) -> Result<(), Failure> {
-    let Loaded { warnings, .. } = config::load(Some(path))?;
+fn validate(path: &Path, connect: bool) -> Result<(), Failure> {
+    let Loaded { settings, warnings } = config::load(Some(path))?;
     warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    print(&format!("{} is valid", path.display()))
+    print(&format!("{} is valid", path.display()))?;
+    if connect { block_on(2, connect::run(settings)) } else { Ok(()) }
 }
 
 fn print(text: &str) -> Result<(), Failure> {

@@ -8,7 +8,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use super::pools::{LOOK_UP_EVERY, SHUNNED_FOR};
 use super::*;
 use crate::config::Secret;
-use crate::export::destination::tests::backend::Backend;
+use crate::fake_backend::Backend;
 
 fn client(url: &str, proxy: Option<&Proxy>, is_grpc: bool) -> Client {
     let headers = [("authorization", "Basic cGstbGYtMTIzNDpzay1sZi1hYmNkZWY5OQ=="), ("x-project", "7")];

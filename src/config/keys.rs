@@ -59,6 +59,13 @@ const RECEIVER: &[Key] = &[
         Is("[]"),
         "Request headers that are kept with the spans, for exporters that set `forward_headers`.",
     ),
+    key(
+        "max_connection_age",
+        WAIT,
+        Unset,
+        "A connection is ended gracefully after about this long, so that senders spread over new replicas. The default \
+         is `5m` with a `ledger`, and else `0s`, which is never.",
+    ),
 ];
 
 const PROTOCOLS: &[Key] = &[
@@ -67,17 +74,20 @@ const PROTOCOLS: &[Key] = &[
 ];
 
 const LISTEN_ON: &str = "The `host:port` to listen on. `:port` is every IPv4 interface, and port 0 is any free port.";
+const OWN_AGE: Key = key("max_connection_age", WAIT, Unset, "In place of `receivers.otlp.max_connection_age`.");
 const SERVE_TLS: Key = key("tls", Section(SERVER_TLS), Unset, "Serves TLS.");
 
 const GRPC_LISTENER: &[Key] = &[
     key("endpoint", Text, Is("localhost:4317"), LISTEN_ON),
-    key("max_recv_msg_size_mib", Whole { min: 1, max: 1024 }, Is("20"), "The largest request, after inflating."),
+    key("max_recv_msg_size_mib", Whole { min: 1, max: 1024 }, Is("64"), "The largest request, after inflating."),
+    OWN_AGE,
     SERVE_TLS,
 ];
 
 const HTTP_LISTENER: &[Key] = &[
     key("endpoint", Text, Is("localhost:4318"), LISTEN_ON),
-    key("max_request_body_size", REQUEST_BYTES, Is("20971520"), "The largest request in bytes, after inflating."),
+    key("max_request_body_size", REQUEST_BYTES, Is("67108864"), "The largest request in bytes, after inflating."),
+    OWN_AGE,
     SERVE_TLS,
 ];
 
@@ -365,11 +375,12 @@ pub(super) const OTLP: &[Key] = &[
         "max_request_size",
         REQUEST_BYTES,
         Is("4128768"),
-        "The largest request in bytes, before compression. The default is 64 KiB below gRPC's usual 4 MiB.",
+        "The largest request in bytes, before compression. The default is 64 KiB below gRPC's usual 4 MiB. Unless it is \
+         set, `otlp_http` still sends a larger span, alone.",
     ),
     PROXY_URL,
     key("tls", Section(EXPORTER_TLS), Unset, "How the connection is secured."),
-    key("retry_on_failure", Section(RETRY), Unset, "What happens after an error that OTLP calls retryable."),
+    key("retry_on_failure", Section(RETRY), Unset, "What happens when a request fails."),
 ];
 
 const CA_FILE: Key = key("ca_file", Text, Unset, "Authorities to trust in place of the system's, in PEM.");
@@ -393,7 +404,19 @@ const RETRY: &[Key] = &[
     key("enabled", Bool, Is("true"), "`false` counts a request as lost at its first failure."),
     key("initial_interval", PERIOD, Is("1s"), "The first wait."),
     key("max_interval", PERIOD, Is("30s"), "The longest wait."),
-    key("max_elapsed_time", WAIT, Is("0s"), "A request is given up after this long. `0s` is never."),
+    key(
+        "max_elapsed_time",
+        WAIT,
+        Is("0s"),
+        "Spans are given up once they have waited this long on a failing backend. `0s` is never.",
+    ),
+    key(
+        "hold_refused",
+        WAIT,
+        Is("1h"),
+        "How long the queue is kept while the endpoint refuses everything, as with 401 or 500. `0s` drops what is \
+         refused at once, as OTLP says.",
+    ),
 ];
 
 pub(super) const FILE: &[Key] = &[

@@ -49,6 +49,7 @@ fn listener_changes(protocol: &str, size_key: &str, old: Option<&Listener>, new:
             &[
                 ("endpoint", old.endpoint != new.endpoint),
                 (size_key, old.max_request_size != new.max_request_size),
+                ("max_connection_age", old.max_connection_age != new.max_connection_age),
                 ("tls", old.tls != new.tls),
             ],
         ),

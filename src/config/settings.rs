@@ -62,6 +62,7 @@ pub struct Listener {
     pub endpoint: String,
     /// Bytes, after inflating.
     pub max_request_size: usize,
+    pub max_connection_age: Option<Duration>,
     pub tls: Option<ServerTls>,
 }
 
@@ -123,7 +124,7 @@ pub enum Selection {
     None,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Signal {
     Traces,
     Metrics,
@@ -173,6 +174,8 @@ pub struct Otlp {
     pub retry: Option<Retry>,
     /// Bytes, uncompressed.
     pub max_request_size: usize,
+    /// Whether a span that alone is larger than that is sent all the same.
+    pub sends_any_span: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -211,6 +214,7 @@ pub struct Retry {
     pub max_interval: Duration,
     /// `None` retries for as long as the error is retryable.
     pub max_elapsed_time: Option<Duration>,
+    pub hold_refused: Duration,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -31,6 +31,7 @@ pub(super) struct Fleet {
     /// Rung when a caller is waiting for an answer.
     pub urgent: Notify,
     pub is_up: AtomicBool,
+    pub warning: Mutex<Option<String>>,
     /// Whether this replica has heard all that the others have said.
     pub has_heard_all: AtomicBool,
     pub unbudgeted_elsewhere: AtomicU64,

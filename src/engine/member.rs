@@ -72,6 +72,11 @@ impl Member {
         self.fleet.has_heard_all.store(has_heard_all, Relaxed);
     }
 
+    /// What is unsafe about the ledger's own settings.
+    pub fn set_warning(&self, warning: Option<String>) {
+        *self.fleet.warning.lock() = warning;
+    }
+
     pub fn has_claims(&self) -> bool {
         !self.fleet.outbox.lock().claims.is_empty()
     }

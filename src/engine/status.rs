@@ -147,6 +147,10 @@ pub struct Exporter {
     pub lost_by_reason: Counts,
     pub lost_requests: u64,
     pub failures: u64,
+    pub failing_since_ms: Option<Millis>,
+    /// When the oldest request that is still unanswered began.
+    pub waiting_since_ms: Option<Millis>,
+    pub last_loss_ms: Option<Millis>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -239,7 +243,8 @@ impl From<Figures> for Limits {
 }
 
 impl Exporter {
-    fn of(queue: &Queue, lag: Lag) -> Self {
+    fn of(queue: &Queue, lag: Lag, now: Moment) -> Self {
+        let wall = |time: Option<_>| time.map(|time| now.wall_at(time).0);
         let deliveries = queue.deliveries(|deliveries| deliveries.clone());
         Self {
             name: queue.name.to_string(),
@@ -252,6 +257,9 @@ impl Exporter {
             lost_by_reason: Loss::ALL.iter().map(|loss| loss.as_str().to_owned()).zip(deliveries.lost_spans).collect(),
             lost_requests: deliveries.lost_requests,
             failures: deliveries.failures,
+            failing_since_ms: wall(deliveries.failing_since),
+            waiting_since_ms: wall(deliveries.waiting_since),
+            last_loss_ms: wall(deliveries.last_loss),
         }
     }
 }
@@ -281,7 +289,7 @@ impl Observer {
             ("storage", Count::SpansRefusedStorage),
         ]);
         let exporters: Vec<Exporter> =
-            core.queues.iter().zip(0..).map(|(queue, place)| Exporter::of(queue, core.lag(place))).collect();
+            core.queues.iter().zip(0..).map(|(queue, place)| Exporter::of(queue, core.lag(place), now)).collect();
         let records = self.records(now);
         let (today, digest) = core.with_quality(|quality| (quality.today(now.wall.0), quality.digest(now.wall.0)));
         let scores = core.rows(&today, now).flatten().collect();
@@ -297,7 +305,7 @@ impl Observer {
             now_ms: now.wall.0,
             started_ms: core.stats.started.0,
             receivers: BTreeMap::new(),
-            warnings: [warnings(&gate, &decided), digest.warnings].concat(),
+            warnings: [warnings(&gate, &decided), digest.warnings, self.ledger_warning().into_iter().collect()].concat(),
             decisions,
             records,
             spans: Spans {
@@ -366,7 +374,12 @@ impl Observer {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        warnings(&self.0.gate.lock(), &self.0.stats.decided.lock())
+        let of_sampling = warnings(&self.0.gate.lock(), &self.0.stats.decided.lock());
+        of_sampling.into_iter().chain(self.ledger_warning()).collect()
+    }
+
+    fn ledger_warning(&self) -> Option<String> {
+        self.0.fleet.as_ref()?.warning.lock().clone()
     }
 
     fn records(&self, now: Moment) -> Records {

@@ -5,6 +5,7 @@
 mod archive;
 mod client;
 mod exchange;
+mod fitness;
 mod history;
 mod protocol;
 mod stream;
@@ -18,6 +19,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub use client::LedgerError;
+pub use fitness::probe;
 
 use self::archive::Archive;
 use self::exchange::Exchange;
@@ -130,7 +132,11 @@ impl Ledger {
         // A connection is put back only after a whole round has worked.
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
-            None => client::connect(&self.settings).await?,
+            None => {
+                let mut connection = client::connect(&self.settings).await?;
+                member.set_warning(fitness::eviction(&mut connection).await);
+                connection
+            }
         };
         let retold = if self.must_retell {
             member.retell(time::millis(self.last_told.elapsed()) + stream::RETAINED, clock::now())

@@ -33,6 +33,7 @@ pub enum Compression {
     None,
     Gzip,
     Deflate,
+    Zstd,
 }
 
 impl Compression {
@@ -41,6 +42,7 @@ impl Compression {
             b"" | b"identity" | b"none" => Ok(Self::None),
             b"gzip" | b"x-gzip" => Ok(Self::Gzip),
             b"deflate" | b"zlib" => Ok(Self::Deflate),
+            b"zstd" => Ok(Self::Zstd),
             _ => Err(Refusal::Compression),
         }
     }
@@ -109,21 +111,23 @@ impl<'a> Reader<'a> {
         match compression {
             _ if bytes.is_empty() => Ok(bytes),
             Compression::None => Ok(bytes),
-            Compression::Deflate => self.read_all(ZlibDecoder::new(&bytes[..]), 0),
+            Compression::Deflate => self.read_all(ZlibDecoder::new(&bytes[..]), 0, 1),
+            // The sender chooses how much of its output the decoder keeps a copy of, which may be all.
+            Compression::Zstd => self.read_all(zstd::Decoder::with_buffer(&bytes[..]).map_err(Refusal::Inflate)?, 0, 2),
             // gzip ends with the size, which is only a hint: the sender wrote it.
             Compression::Gzip => {
                 let size = bytes.last_chunk().map_or(0, |size| u32::from_le_bytes(*size) as usize);
-                self.read_all(MultiGzDecoder::new(&bytes[..]), size)
+                self.read_all(MultiGzDecoder::new(&bytes[..]), size, 1)
             }
         }
     }
 
-    fn read_all(&mut self, mut source: impl Read, expected: usize) -> Result<Vec<u8>, Refusal> {
+    fn read_all(&mut self, mut source: impl Read, expected: usize, copies: usize) -> Result<Vec<u8>, Refusal> {
         let mut bytes = Vec::with_capacity(expected.min(self.limit.bytes).min(self.intake.shares().largest_request));
         loop {
             let read = source.by_ref().take(INFLATE_STEP).read_to_end(&mut bytes).map_err(Refusal::Inflate)?;
             self.check_size(bytes.len())?;
-            self.reserve(read)?;
+            self.reserve(copies * read)?;
             if read < INFLATE_STEP as usize {
                 return Ok(bytes);
             }

@@ -3,6 +3,7 @@
 use std::future::ready;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, StatusCode};
@@ -10,9 +11,9 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use prost::Message;
 
-use super::Receiver;
 use super::body::{self, Compression, Limit, Reader};
 use super::refusal::Refusal;
+use super::{Receiver, health};
 use crate::config::Signal;
 use crate::server::{Request, Response, reply};
 
@@ -26,24 +27,33 @@ pub fn is_grpc(headers: &HeaderMap) -> bool {
 
 pub fn refuse(refusal: &Refusal) -> Response {
     let mut response = reply(StatusCode::OK, GRPC, "");
-    response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static("gzip,deflate"));
+    response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static("gzip,zstd,deflate"));
     refusal.grpc_status().add_header(response.headers_mut()).expect("a status is encoded to fit a header");
     response
+}
+
+pub fn framed(message: &[u8]) -> Bytes {
+    [&[0][..], &(message.len() as u32).to_be_bytes(), message].concat().into()
+}
+
+pub fn success(message: &[u8]) -> Response {
+    let trailers = HeaderMap::from_iter([(tonic::Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
+    reply(StatusCode::OK, GRPC, framed(message))
+        .map(|body| body.with_trailers(ready(Some(Ok(trailers)))).boxed_unsync())
 }
 
 impl Receiver {
     pub async fn grpc(self: Arc<Self>, request: Request, max_size: usize) -> Response {
         let (head, mut body) = request.into_parts();
-        let message = match self.call(&head, &mut body, max_size).await {
-            Ok(message) => message,
-            Err(refusal) => {
-                body::discard(body).await;
-                return self.refuse(&refusal, &head.headers);
-            }
+        let response = match health::answer(&head) {
+            Some(response) => response,
+            None => match self.call(&head, &mut body, max_size).await {
+                Ok(message) => return success(&message),
+                Err(refusal) => self.refuse(&refusal, &head.headers),
+            },
         };
-        let framed = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
-        let trailers = HeaderMap::from_iter([(tonic::Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
-        reply(StatusCode::OK, GRPC, framed).map(|body| body.with_trailers(ready(Some(Ok(trailers)))).boxed_unsync())
+        body::discard(body).await;
+        response
     }
 
     async fn call(&self, head: &Parts, body: &mut Incoming, max_size: usize) -> Result<Vec<u8>, Refusal> {

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::body::{self, Compression, Limit, Reader};
 use super::refusal::{self, Refusal};
-use super::{Receiver, grpc};
+use super::{Receiver, grpc, health};
 use crate::config::Signal;
 use crate::otlp::json;
 use crate::server::{JSON, Request, Response, json_reply, reply};
@@ -46,6 +46,9 @@ fn blaming_headers(refusal: Refusal, body: &[u8]) -> Refusal {
         (Refusal::Protobuf(_) | Refusal::Json(_), [0x1F, 0x8B, ..]) => {
             Refusal::Invalid("the body is gzipped; compress it once, and send `content-encoding: gzip`".into())
         }
+        (Refusal::Protobuf(_) | Refusal::Json(_), [0x28, 0xB5, 0x2F, 0xFD, ..]) => {
+            Refusal::Invalid("the body is zstd; compress it once, and send `content-encoding: zstd`".into())
+        }
         (Refusal::Protobuf(_), [b'{', ..]) => {
             Refusal::Invalid("the body looks like JSON; send `content-type: application/json`".into())
         }
@@ -56,6 +59,10 @@ fn blaming_headers(refusal: Refusal, body: &[u8]) -> Refusal {
 impl Receiver {
     pub async fn http(self: Arc<Self>, request: Request, max_size: usize) -> Response {
         let (head, mut body) = request.into_parts();
+        if let Some(response) = health::answer(&head) {
+            body::discard(body).await;
+            return response;
+        }
         match self.route(&head, &mut body, max_size).await {
             Ok(response) => response,
             Err(refusal) => {
@@ -74,7 +81,8 @@ impl Receiver {
         }
         self.authorize(headers)?;
         let route = match head.uri.path().trim_matches('/') {
-            "v1/traces" => Route::Otlp(Signal::Traces),
+            // The second is where the Langfuse SDK posts, whatever its base URL.
+            "v1/traces" | "api/public/otel/v1/traces" => Route::Otlp(Signal::Traces),
             "v1/metrics" => Route::Otlp(Signal::Metrics),
             "v1/logs" => Route::Otlp(Signal::Logs),
             "v1/costs" => Route::Costs,

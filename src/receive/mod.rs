@@ -3,6 +3,7 @@
 mod api;
 mod body;
 mod grpc;
+mod health;
 mod http;
 mod refusal;
 

@@ -26,7 +26,7 @@ pub enum Refusal {
     NotPost,
     #[error("the content type must be application/x-protobuf or application/json")]
     ContentType,
-    #[error("the compression must be gzip, deflate or none")]
+    #[error("the compression must be gzip, zstd, deflate or none")]
     Compression,
     #[error("the request is larger than {limit} bytes, uncompressed; send smaller batches, or raise {key}")]
     TooLarge { limit: usize, key: &'static str },

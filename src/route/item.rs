@@ -131,11 +131,6 @@ impl Item {
         origins + stamps * Stamp::USUAL_SIZE + decision + self.payloads().map(Payload::len).sum::<usize>()
     }
 
-    pub fn shares_request_with(&self, other: &Self) -> bool {
-        matches!((&self.cargo, &other.cargo), (Cargo::Spans { .. }, Cargo::Spans { .. }))
-            && self.headers() == other.headers()
-    }
-
     /// Its spans as they leave. Those in a blob that `load` cannot give are left out.
     pub fn pieces(&self, mut load: impl FnMut(&Arc<Blob>) -> Option<Bytes>) -> Vec<Piece> {
         let stamping = self.stamping();

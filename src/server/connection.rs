@@ -78,7 +78,6 @@ impl Connections {
     }
 
     /// The same connections, of which those made through the result end after about `max_age`.
-    #[allow(dead_code)]
     pub fn ending_after(&self, max_age: Option<Duration>) -> Self {
         Self { max_age, ..self.clone() }
     }

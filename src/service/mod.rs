@@ -19,8 +19,9 @@ use crate::admin::metrics::{Metrics, MetricsError};
 use crate::clock;
 use crate::config::{Exporter, Listener, MIB, Settings};
 use crate::engine::{Engine, Seed};
-use crate::export::courier::{Courier, Link};
+use crate::export::courier::Courier;
 use crate::export::destination::SetupError;
+use crate::export::link::Link;
 use crate::ledger::{Ledger, LedgerError};
 use crate::receive::Receiver;
 use crate::server::{Connections, ListenError, Port};
@@ -52,7 +53,7 @@ pub struct Service {
     http: Option<Port>,
     admin_port: Port,
     connections: Connections,
-    couriers: Vec<Arc<Courier>>,
+    couriers: Vec<Courier>,
     hurry: CancellationToken,
     writing: Option<Writing>,
     /// The ledger's task, which makes its last round when the guard is dropped.
@@ -66,7 +67,7 @@ pub fn random_seed() -> Seed {
 }
 
 pub fn link(exporter: &Exporter) -> Result<Link, StartError> {
-    Link::new(&exporter.destination).map_err(|cause| StartError::Exporter { name: exporter.name.clone(), cause })
+    Link::new(exporter).map_err(|cause| StartError::Exporter { name: exporter.name.clone(), cause })
 }
 
 async fn bind(key: &'static str, listener: Option<&Listener>) -> Result<Option<Port>, ListenError> {
@@ -148,13 +149,21 @@ impl Service {
 
     fn listen(&mut self) {
         let receivers = &self.settings.receivers;
-        if let (Some(port), Some(&Listener { max_request_size, .. })) = (&mut self.grpc, receivers.grpc.as_ref()) {
+        if let (Some(port), Some(&Listener { max_request_size, max_connection_age, .. })) =
+            (&mut self.grpc, receivers.grpc.as_ref())
+        {
             let receiver = self.receiver.clone();
-            port.serve(&self.connections, move |request| receiver.clone().grpc(request, max_request_size));
+            port.serve(&self.connections.ending_after(max_connection_age), move |request| {
+                receiver.clone().grpc(request, max_request_size)
+            });
         }
-        if let (Some(port), Some(&Listener { max_request_size, .. })) = (&mut self.http, receivers.http.as_ref()) {
+        if let (Some(port), Some(&Listener { max_request_size, max_connection_age, .. })) =
+            (&mut self.http, receivers.http.as_ref())
+        {
             let receiver = self.receiver.clone();
-            port.serve(&self.connections, move |request| receiver.clone().http(request, max_request_size));
+            port.serve(&self.connections.ending_after(max_connection_age), move |request| {
+                receiver.clone().http(request, max_request_size)
+            });
         }
         let (admin, connections) = (self.admin.clone(), Connections::new(ADMIN_CONNECTIONS_ROOM, Default::default()));
         admin.tokens.set(&self.settings.admin.bearer_tokens);

@@ -137,10 +137,14 @@ fn a_wrong_route_method_type_or_compression_is_named() {
     unserved(sieve.http().post("/", PROTOBUF, body.clone()), 404, "/v1/traces");
     unserved(sieve.http().get("/v1/traces"), 405, "only POST");
     unserved(sieve.http().post("/v1/traces", "text/plain", body.clone()), 415, "application/x-protobuf");
-    unserved(sieve.http().header("content-encoding", "zstd").post("/v1/traces", PROTOBUF, body.clone()), 415, "gzip");
-    unserved(sieve.grpc().post("/grpc.health.v1.Health/Check", GRPC, grpc_frame(false, &[])), 200, "Export");
+    unserved(sieve.http().header("content-encoding", "snappy").post("/v1/traces", PROTOBUF, body.clone()), 415, "gzip");
     unserved(
-        sieve.grpc().header("grpc-encoding", "zstd").post(GRPC_TRACES, GRPC, grpc_frame(true, &body)),
+        sieve.grpc().post("/grpc.reflection.v1.ServerReflection/Info", GRPC, grpc_frame(false, &[])),
+        200,
+        "Export",
+    );
+    unserved(
+        sieve.grpc().header("grpc-encoding", "snappy").post(GRPC_TRACES, GRPC, grpc_frame(true, &body)),
         200,
         "gzip",
     );

@@ -161,6 +161,7 @@ fn otlp(
         proxy,
         retry,
         max_request_size: exporter.at("max_request_size").size(1),
+        sends_any_span: transport == Transport::Http && !exporter.at("max_request_size").written,
     })))
 }
 
@@ -176,5 +177,6 @@ fn retry(retry: &Field, problems: &Problems) -> Option<Retry> {
         initial_interval,
         max_interval: max_interval.max(initial_interval),
         max_elapsed_time: retry.at("max_elapsed_time").duration().filter(|limit| !limit.is_zero()),
+        hold_refused: retry.at("hold_refused").duration().unwrap_or_default(),
     })
 }

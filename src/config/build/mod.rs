@@ -10,6 +10,7 @@ mod sampling;
 mod scores;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::errors::Problems;
 use super::field::Field;
@@ -17,9 +18,12 @@ use super::{
     Admin, Ledger, Listener, MIB, Receivers, Records, Secret, ServerTls, Settings, Storage, Telemetry, address,
 };
 
+/// Without an end to connections, a replica that joins a fleet gets none of the senders that it was added for.
+const CONNECTION_AGE_IN_FLEET: Duration = Duration::from_secs(300);
+
 pub(super) fn settings(top: &Field, problems: &Problems) -> Settings {
     let settings = Settings {
-        receivers: receivers(top.at("receivers").at("otlp"), problems),
+        receivers: receivers(top.at("receivers").at("otlp"), top.at("ledger").at("url").is_set(), problems),
         records: records(top.at("records"), problems),
         sampling: sampling::config(top.at("sampling"), problems),
         scores: scores::config(top.at("scores"), problems),
@@ -52,12 +56,18 @@ fn apps(field: &Field, problems: &Problems) -> Option<Vec<String>> {
     field.is_set().then(|| field.texts())
 }
 
-fn receivers(otlp: &Field, problems: &Problems) -> Receivers {
+fn receivers(otlp: &Field, in_fleet: bool, problems: &Problems) -> Receivers {
     let (grpc, http) = (otlp.at("protocols").at("grpc"), otlp.at("protocols").at("http"));
+    let shared_age = otlp.at("max_connection_age").duration().or(in_fleet.then_some(CONNECTION_AGE_IN_FLEET));
     let listener = |protocol: &Field, max_request_size| {
         (protocol.written || !(grpc.written || http.written)).then(|| Listener {
             endpoint: parsed(protocol.at("endpoint"), problems, address::listen).unwrap_or_default(),
             max_request_size,
+            max_connection_age: protocol
+                .at("max_connection_age")
+                .duration()
+                .or(shared_age)
+                .filter(|age| !age.is_zero()),
             tls: server_tls(protocol.at("tls")),
         })
     };

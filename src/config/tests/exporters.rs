@@ -69,13 +69,19 @@ fn otlp_defaults_and_their_overrides() {
         proxy: None,
         timeout: seconds(30),
         tls: ClientTls::default(),
-        retry: Some(Retry { initial_interval: seconds(1), max_interval: seconds(30), max_elapsed_time: None }),
+        retry: Some(Retry {
+            initial_interval: seconds(1),
+            max_interval: seconds(30),
+            max_elapsed_time: None,
+            hold_refused: seconds(3600),
+        }),
         max_request_size: 4 * MIB - 64 * 1024,
+        sends_any_span: false,
     };
     assert_eq!(otlp("otlp_grpc: {endpoint: 'a:1'}"), defaults);
     let entry = "otlp_grpc: {endpoint: 'a:1', headers: {X-Key: \"k\\n\", left-out: }, compression: none, timeout: 2s,
         max_request_size: 5000, tls: {ca_file: ca, cert_file: c, key_file: k, server_name_override: b},
-        retry_on_failure: {initial_interval: 1m, max_elapsed_time: 5m}}";
+        retry_on_failure: {initial_interval: 1m, max_elapsed_time: 5m, hold_refused: 0s}}";
     let expected = Otlp {
         headers: vec![("x-key".parse().unwrap(), Secret::new("k"))],
         compression: None,
@@ -89,6 +95,7 @@ fn otlp_defaults_and_their_overrides() {
             initial_interval: seconds(60),
             max_interval: seconds(60),
             max_elapsed_time: Some(seconds(300)),
+            hold_refused: Duration::ZERO,
         }),
         max_request_size: 5000,
         ..defaults

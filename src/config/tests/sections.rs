@@ -14,7 +14,9 @@ use crate::sampling::rules::Match;
 fn the_defaults() {
     let Loaded { settings, warnings } = load(None).unwrap();
     assert_eq!(warnings, [""; 0]);
-    let listener = |endpoint: &str| Some(Listener { endpoint: endpoint.into(), max_request_size: 20 * MIB, tls: None });
+    let listener = |endpoint: &str| {
+        Some(Listener { endpoint: endpoint.into(), max_request_size: 64 * MIB, max_connection_age: None, tls: None })
+    };
     let (grpc, http) = (listener("localhost:4317"), listener("localhost:4318"));
     assert_eq!(settings.receivers, Receivers { grpc, http, bearer_tokens: vec![], forward_headers: vec![] });
     let records = &settings.records;
@@ -166,4 +168,18 @@ fn the_redis_client_reads_back_any_password() {
     let ledger = with_env(text, &[("P", &format!("{password}\n"))]).unwrap().settings.ledger.unwrap();
     let info: redis::ConnectionInfo = ledger.url.expose().parse().unwrap();
     assert_eq!((info.redis_settings().username(), info.redis_settings().password()), (Some("me"), Some(password)));
+}
+
+#[test]
+fn connections_end_with_age_in_a_fleet_unless_told_otherwise() {
+    let ledger = "ledger: {url: 'redis://a'}";
+    for (otlp, more, seconds) in [
+        ("", "", [None, None]),
+        ("", ledger, [Some(300), Some(300)]),
+        ("max_connection_age: 0s", ledger, [None, None]),
+        ("max_connection_age: 1m, protocols: {http: , grpc: {max_connection_age: 9s}}", "", [Some(9), Some(60)]),
+    ] {
+        let receivers = from_yaml(&format!("receivers: {{otlp: {{{otlp}}}}}\n{more}")).receivers;
+        assert_eq!([receivers.grpc, receivers.http].map(|it| Some(it?.max_connection_age?.as_secs())), seconds);
+    }
 }

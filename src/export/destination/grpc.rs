@@ -21,8 +21,8 @@ use tonic_types::StatusExt;
 
 use super::outgoing::{self, MAX_REPLY};
 use super::{About, Accepted, Outage, SendError, SetupError, encoding};
+use crate::client::{self, Client};
 use crate::config::{Compression, Otlp, Signal};
-use crate::export::destination::client::{self, Client};
 
 /// A message's prefix: whether it is compressed, and its length.
 const PREFIX: usize = 5;

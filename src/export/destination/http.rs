@@ -5,8 +5,8 @@ use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, Uri};
 
 use super::{About, Accepted, Outage, SendError, SetupError, encoding, outgoing};
+use crate::client::{Client, Reply};
 use crate::config::{Compression, Otlp, Signal};
-use crate::export::destination::client::{Client, Reply};
 use crate::otlp::json;
 
 pub struct HttpSender {

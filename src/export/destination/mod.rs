@@ -1,7 +1,5 @@
 //! One attempt to deliver one request. Queues, batching and retries are the caller's.
 
-#[path = "../../client/mod.rs"]
-pub mod client;
 mod debug;
 mod file;
 mod grpc;
@@ -9,7 +7,7 @@ mod http;
 mod outgoing;
 mod rotation;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -18,8 +16,8 @@ use bytes::Bytes;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
 
+use crate::client::{ClientError, Unanswered};
 use crate::config::{Destination, Protocol, Signal};
-use crate::export::destination::client::{ClientError, Unanswered};
 use crate::otlp::json::JsonError;
 use crate::route::schedule::{About, Outage};
 

@@ -6,8 +6,8 @@ use flate2::write::GzEncoder;
 use http::{HeaderMap, HeaderName, Uri};
 
 use super::{About, SendError, SetupError};
+use crate::client::{self, Client, Options};
 use crate::config::{Compression, Otlp, Protocol};
-use crate::export::destination::client::{self, Client, Options};
 
 /// A reply holds a count and a message at most.
 pub const MAX_REPLY: usize = 256 * 1024;

@@ -1,6 +1,7 @@
 //! The commands that end by themselves.
 
 mod backfill;
+mod connect;
 mod explain;
 mod inspect;
 mod replay;
@@ -16,7 +17,7 @@ fn json_lines(requests: impl IntoIterator<Item = Vec<Span>>) -> String {
 impl Ended {
     /// Its output, if it ended with this code.
     #[track_caller]
-    fn with_code(self, code: i32) -> Self {
+    pub fn with_code(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "{self:?}");
         self
     }

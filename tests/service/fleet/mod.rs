@@ -1,6 +1,7 @@
 //! Replicas that share a ledger: real processes, and a real Valkey.
 
 mod faults;
+mod fitness;
 mod history;
 mod security;
 mod sharing;

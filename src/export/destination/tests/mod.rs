@@ -1,5 +1,3 @@
-#[path = "../../../../tests/support/backend.rs"]
-pub mod backend;
 mod local;
 mod network;
 mod tls;
@@ -23,6 +21,7 @@ fn settings(url: &str, is_grpc: bool) -> Otlp {
         proxy: None,
         retry: None,
         max_request_size: usize::MAX,
+        sends_any_span: false,
     }
 }
 

@@ -9,10 +9,10 @@ use tokio::net::{TcpListener, TcpSocket};
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use super::backend::{Answer, Backend};
 use super::{line, request, retryable_cause, send, sender, settings};
 use crate::config::{Compression, Otlp, Protocol, Secret, Signal};
 use crate::export::destination::{Accepted, MAX_MESSAGE, SendError};
+use crate::fake_backend::{Answer, Backend};
 
 const COMPRESSIONS: [Option<Compression>; 3] = [None, Some(Compression::Gzip), Some(Compression::Zstd)];
 

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
-use super::backend::Backend;
 use super::{retryable_cause, send, sender, settings};
 use crate::config::{ClientTls, Otlp, ServerTls};
 use crate::export::destination::{Accepted, SendError};
+use crate::fake_backend::Backend;
 use crate::tls::{client_config, server_config};
 
 /// An authority, with certificates for a server named `backend.test` and for a client.
