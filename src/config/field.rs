@@ -30,11 +30,17 @@ static INVALID: Field = Field { path: String::new(), written: false, value: Valu
 
 impl Field {
     /// A key of this section. Inside an invalid section, every key is invalid.
+    ///
+    /// A section holds every key that is declared for it, so any other name is a slip of the builder's.
+    #[track_caller]
     pub fn at(&self, key: &str) -> &Self {
         match self.entries().iter().find(|(name, _)| name == key) {
             Some((_, field)) => field,
             None if matches!(self.value, Value::Invalid) => &INVALID,
-            None => &UNSET,
+            None => {
+                debug_assert!(!matches!(self.value, Value::Map(_)), "`{}` declares no key `{key}`", self.path);
+                &UNSET
+            }
         }
     }
 
@@ -86,5 +92,16 @@ impl Field {
 
     pub fn entries(&self) -> &[(String, Self)] {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::{Problems, check, yaml};
+
+    #[test]
+    #[should_panic = "`records` declares no key `setle`"]
+    fn a_misspelt_key_in_the_builder_fails_every_test() {
+        check::document(&yaml::read("").unwrap(), &|_| None, &Problems::default()).at("records").at("setle");
     }
 }

@@ -186,6 +186,18 @@ impl Keeper {
     }
 }
 
+#[cfg(test)]
+impl super::Engine {
+    /// A whole checkpoint at once.
+    pub fn restated(&self) -> Vec<Entry> {
+        let (mut entries, mut cursor) = (Vec::new(), Some(Cursor::default()));
+        while let Some(from) = cursor {
+            cursor = self.0.restate(from, 1000, Commit(u64::MAX), &mut entries);
+        }
+        entries
+    }
+}
+
 impl State {
     fn restate(&self, from: Cursor, count: usize, commit: Commit, entries: &mut Vec<Entry>) -> Option<Cursor> {
         Some(match from {

@@ -83,3 +83,30 @@ macro_rules! warn_seldom {
     }};
 }
 pub(crate) use warn_seldom;
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    /// It runs itself as a second process, which has the part that dies.
+    #[test]
+    fn a_task_or_a_thread_that_dies_ends_the_process_and_quotes_nothing() {
+        const NAME: &str = "logging::tests::a_task_or_a_thread_that_dies_ends_the_process_and_quotes_nothing";
+        if let Ok(part) = std::env::var("DYING_PART") {
+            super::exit_on_panic();
+            let (runtime, die) = (tokio::runtime::Runtime::new().unwrap(), |prompt: String| panic!("secret {prompt}"));
+            match &*part {
+                "task" => drop(runtime.block_on(runtime.spawn(async move { die(part) }))),
+                _ => drop(std::thread::spawn(move || die(part)).join()),
+            }
+            return;
+        }
+        for part in ["task", "thread"] {
+            let ended =
+                Command::new(std::env::current_exe().unwrap()).arg(NAME).env("DYING_PART", part).output().unwrap();
+            let log = String::from_utf8(ended.stderr).unwrap();
+            assert_eq!(ended.status.code(), Some(70), "{log}");
+            assert!(log.contains("a fault in evalsieve at src/logging") && !log.contains("secret"), "{log}");
+        }
+    }
+}

@@ -214,7 +214,9 @@ impl PayloadFiles {
                 (file.since, file.was_vacated) = (self.now, true);
             }
         }
-        self.filling.iter_mut().for_each(|filling| _ = filling.take_if(|number| numbers.contains(number)));
+        self.filling[Stream::New as usize].take_if(|number| numbers.contains(number));
+        // A blob only ever moves to a later file, which is how a journal's reader knows its latest address.
+        self.filling[Stream::Moved as usize].take_if(|filling| numbers.iter().any(|number| number >= filling));
     }
 }
 

@@ -23,3 +23,4 @@ mod shipped;
 mod signals;
 mod stacks;
 mod startup;
+mod survival;

@@ -3,10 +3,11 @@
 mod accounting;
 mod closing;
 mod costs;
+mod faults;
 mod grouping;
 mod model;
 mod oracle;
 pub mod rig;
 mod rules;
 mod stopping;
-mod tangles;
+pub mod tangles;

@@ -101,6 +101,16 @@ impl Sending {
     }
 }
 
+impl From<Sending> for ResourceSpans {
+    fn from(Sending { span, service }: Sending) -> Self {
+        Self {
+            resource: Some(Resource { attributes: vec![pair("service.name", json!(service))], ..Resource::default() }),
+            scope_spans: vec![ScopeSpans { spans: vec![span], ..ScopeSpans::default() }],
+            ..Self::default()
+        }
+    }
+}
+
 pub fn record_id(trace: u64) -> String {
     format!("{trace:032x}")
 }
@@ -181,13 +191,11 @@ impl Rig {
 
     /// As one request.
     pub fn try_send(&self, spans: impl IntoIterator<Item = Sending>) -> Result<(), NotTaken> {
-        let wrap = |Sending { span, service }| ResourceSpans {
-            resource: Some(Resource { attributes: vec![pair("service.name", json!(service))], ..Resource::default() }),
-            scope_spans: vec![ScopeSpans { spans: vec![span], ..ScopeSpans::default() }],
-            ..ResourceSpans::default()
-        };
-        let request =
-            ExportTraceServiceRequest { resource_spans: spans.into_iter().map(wrap).collect() }.encode_to_vec();
+        self.try_request(spans.into_iter().map(Into::into).collect())
+    }
+
+    pub fn try_request(&self, resource_spans: Vec<ResourceSpans>) -> Result<(), NotTaken> {
+        let request = ExportTraceServiceRequest { resource_spans }.encode_to_vec();
         let policy = self.engine.intake().policy();
         self.engine
             .intake()

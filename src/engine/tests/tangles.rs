@@ -14,7 +14,7 @@ const TRACES: u64 = 6;
 const SPANS: u64 = 8;
 
 /// Records may reach over several traces, and have no root or several.
-fn tangled(rng: &mut SmallRng, trace: u64, place: u64) -> Sending {
+pub fn tangled(rng: &mut SmallRng, trace: u64, place: u64) -> Sending {
     let parent = if place == 0 { rng.random_range(0..3) / 2 * 999 } else { trace * SPANS + rng.random_range(0..place) };
     let plain = span(trace, trace * SPANS + place, parent).during(0, rng.random_range(1..9));
     let record = format!("record-{}", trace + rng.random_range(0..2));

@@ -4,6 +4,7 @@ use rand::RngExt;
 
 use super::simulation::{Judge, Outcome, Simulation, assert_within};
 use super::traffic::{FLAT, Record, SURGE, Traffic};
+use crate::sampling::pacing::Pace;
 use crate::time::{HOUR, MINUTE};
 
 fn busiest_minute(outcome: &Outcome) -> usize {
@@ -83,4 +84,15 @@ fn a_throttle_for_a_noisy_app_leaves_slots_for_the_others() {
     let [noisy, quiet] = two_apps("throttle: 4, per_app: {noisy: {throttle: 1}}");
     assert_eq!(busiest_minute(&noisy), 1);
     assert_within(quiet.count_error(), -0.12, 0.12);
+}
+
+#[test]
+fn a_pace_is_between_0_and_1_whatever_is_wanted() {
+    let amounts = [0.0, 1e-300, 0.1, 7.0, 25.0, 1e19];
+    for (allowance, paced, unpaced) in
+        amounts.iter().flat_map(|a| amounts.iter().flat_map(move |b| amounts.map(|c| (*a, *b, c))))
+    {
+        let pace = Pace::fitting(allowance, [paced, unpaced]);
+        assert!(pace.0.iter().all(|factor| (0.0..=1.0).contains(factor)), "{allowance} {paced} {unpaced}: {pace:?}");
+    }
 }

@@ -129,6 +129,10 @@ impl SimulatedDisk {
         self.0.lock().life = Some(changes);
     }
 
+    pub fn is_dead(&self) -> bool {
+        self.0.lock().life == Some(0)
+    }
+
     fn change(&self) -> io::Result<MutexGuard<'_, State>> {
         let mut state = self.0.lock();
         state.life = state.life.map(|life| life.checked_sub(1).ok_or(io::Error::other("no power"))).transpose()?;

@@ -1,6 +1,9 @@
 mod damage;
 mod disk;
 mod formats;
+mod power_cuts;
+mod reopening;
+mod space;
 
 use std::sync::Arc;
 

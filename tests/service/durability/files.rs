@@ -5,9 +5,14 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 
+const JOURNAL: &str = "data/journal-000001";
+const PAYLOAD: &str = "data/payload-000001";
+
 /// A killed service with three open records, and the journal's length before each was sent.
 fn killed(backend: &Backend) -> (Sieve, Vec<u8>, [usize; 3]) {
     let mut sieve = Sieve::start(stored(backend, json!({})));
+    // The answer waits for the first commit.
+    sieve.status();
     let starts = [1, 2, 3].map(|trace| {
         let length = fs::metadata(sieve.folder.path(JOURNAL)).unwrap().len();
         sieve.send([span(trace, 2).under(1).padded(200)]);
@@ -18,25 +23,13 @@ fn killed(backend: &Backend) -> (Sieve, Vec<u8>, [usize; 3]) {
     (sieve, journal, starts)
 }
 
-/// Returns the message.
-#[track_caller]
-fn refused_untouched(sieve: &Sieve, journal: &[u8]) -> String {
-    sieve.folder.write(JOURNAL, journal);
-    let ended = sieve.folder.run(&["run", "--config", CONFIG_FILE]);
-    assert_eq!(ended.code, Some(1), "{ended:?}");
-    assert_eq!(fs::read(sieve.folder.path(JOURNAL)).unwrap(), journal);
-    ended.stderr
-}
-
 #[test]
-fn a_torn_tail_is_set_aside_and_all_before_it_is_kept() {
+fn a_torn_tail_is_left_out_and_all_before_it_is_kept() {
     let (mut sieve, journal, [.., last]) = killed(&Backend::start());
-    let torn = &journal[..journal.len() - 20];
-    sieve.folder.write(JOURNAL, torn);
+    sieve.folder.write(JOURNAL, &journal[..last + 40]);
     sieve.restart();
-    sieve.wait_for_log("journal.torn");
+    sieve.wait_for_log("the last 40 bytes of journal-000001");
     assert_eq!(sieve.figure("/records/open"), 2.0);
-    assert_eq!(fs::read(sieve.folder.path("data/journal.torn")).unwrap(), torn[last..]);
 
     sieve.send([span(4, 2).under(1)]);
     sieve.restart();
@@ -44,24 +37,33 @@ fn a_torn_tail_is_set_aside_and_all_before_it_is_kept() {
 }
 
 #[test]
-fn damage_in_the_middle_is_refused_with_a_remedy_that_works() {
-    let (mut sieve, mut journal, [_, second, _]) = killed(&Backend::start());
-    journal[second + 100] ^= 1;
-    let message = refused_untouched(&sieve, &journal);
-    assert!(message.contains(&format!("damaged at byte {second}")), "{message}");
-    assert!(message.contains(&format!("truncate -s {second}")), "{message}");
-
-    sieve.folder.write(JOURNAL, &journal[..second]);
+fn damage_costs_only_what_was_in_its_place_and_is_counted() {
+    let backend = Backend::start();
+    let (mut sieve, mut journal, [_, second, _]) = killed(&backend);
+    journal[second + 40] ^= 1;
+    sieve.folder.write(JOURNAL, journal);
+    let mut payload = fs::read(sieve.folder.path(PAYLOAD)).unwrap();
+    payload[100] ^= 1;
+    sieve.folder.write(PAYLOAD, payload);
     sieve.restart();
-    assert_eq!(sieve.figure("/records/open"), 1.0);
+    sieve.wait_for_log(&format!("bytes {second} to"));
+
+    sieve.send([span(1, 1), span(3, 1)]);
+    sieve.wait_until_delivered();
+    assert_eq!(backend.numbers(), [(1, 1), (3, 1), (3, 2)]);
+    assert_eq!(["/storage/damaged", "/exporters/0/lost_by_reason/damaged"].map(|at| sieve.figure(at)), [2.0, 1.0]);
+    sieve.wait_for_log("payload-000001 is lost");
 }
 
 #[test]
 fn a_newer_format_is_refused() {
-    let (sieve, mut journal, _) = killed(&Backend::start());
-    journal["evalsieve journal\n".len()] = 99;
-    let message = refused_untouched(&sieve, &journal);
-    assert!(message.contains("format version 99"), "{message}");
+    let (sieve, ..) = killed(&Backend::start());
+    let mut header = fs::read(sieve.folder.path(VERSION_FILE)).unwrap();
+    header["evalsieve journal\n".len()] = 99;
+    sieve.folder.write(VERSION_FILE, &header);
+    let ended = sieve.folder.run(&["run", "--config", CONFIG_FILE]);
+    assert!(ended.code == Some(1) && ended.stderr.contains("format version 99"), "{ended:?}");
+    assert_eq!(fs::read(sieve.folder.path(VERSION_FILE)).unwrap(), header);
 }
 
 #[test]
@@ -84,14 +86,13 @@ fn a_directory_that_cannot_be_made_is_named() {
 
 #[test]
 fn only_the_owner_can_read_the_files() {
-    let (mut sieve, journal, _) = killed(&Backend::start());
+    let (mut sieve, ..) = killed(&Backend::start());
     let mode = |sieve: &Sieve, name| fs::metadata(sieve.folder.path(name)).unwrap().permissions().mode() & 0o777;
-    assert_eq!([mode(&sieve, "data"), mode(&sieve, JOURNAL)], [0o700, 0o600]);
+    assert_eq!(["data", JOURNAL, PAYLOAD].map(|name| mode(&sieve, name)), [0o700, 0o600, 0o600]);
     // A copy that is put back from a backup has the usual, wider mode.
-    sieve.folder.write(JOURNAL, &journal[..journal.len() - 1]);
-    fs::set_permissions(sieve.folder.path(JOURNAL), PermissionsExt::from_mode(0o644)).unwrap();
+    fs::set_permissions(sieve.folder.path(PAYLOAD), PermissionsExt::from_mode(0o644)).unwrap();
     sieve.restart();
-    assert_eq!([mode(&sieve, JOURNAL), mode(&sieve, "data/journal.torn")], [0o600; 2]);
+    assert_eq!(mode(&sieve, PAYLOAD), 0o600);
 }
 
 /// `src/store/tests/formats.rs` wrote it, and checks the rest of what it holds.
@@ -101,7 +102,7 @@ fn a_directory_of_the_first_format_is_served_from() {
     let exporters = json!({"otlp_http/judge": judge.exporter(json!({"signals": ["traces", "metrics"]}))});
     let folder =
         Folder::new(json!({"storage": {"directory": "data"}, "exporters": exporters, "records": {"idle": "50ms"}}));
-    folder.write(JOURNAL, include_bytes!("../../data/storage-v1/journal"));
+    folder.write(VERSION_FILE, include_bytes!("../../data/storage-v1/journal"));
     Sieve::start_in(folder, &[]).wait_until_delivered();
     let spans = [(2, 1), (2, 2), (4, 2), (5, 3), (5, 4)];
     assert_eq!(judge.numbers(), [100, 200].map(|first| spans.map(|(trace, id)| (first + trace, id))).concat());

@@ -1,4 +1,6 @@
-//! `kill -9` at random moments, under load, with backends that fail at random.
+//! `kill -9` at random moments, under load, with backends that fail at random and a disk that is often full.
+//!
+//! `KILLS=1000 cargo test --test service kills::` makes a longer run.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -11,7 +13,6 @@ use rand::{RngExt, SeedableRng};
 
 use super::*;
 
-const KILLS: u32 = 50;
 const RECORDS_A_REQUEST: u64 = 4;
 const SPANS_A_RECORD: u64 = 3;
 const COST: f64 = 100.0;
@@ -24,6 +25,7 @@ struct Load {
     is_over: AtomicBool,
     traces: AtomicU64,
     costs: AtomicU64,
+    scores: AtomicU64,
 }
 
 /// Ends the senders when the test fails too.
@@ -64,6 +66,21 @@ impl Load {
         }
     }
 
+    /// For some of the records that the judge has got.
+    fn send_scores(&self, judge: &Backend) {
+        let mut scored = BTreeSet::new();
+        while !self.is_over.load(SeqCst) {
+            let latest = judge.received().pop().map(|request| request.traces()).unwrap_or_default();
+            let chosen = spans_of(&latest).filter(|span| span.get(SAMPLED) == true).map(Span::record_id);
+            for record in chosen.filter(|record| scored.insert(record.clone())).take(3) {
+                let score = json!({"record_id": record, "metric": "tone", "score": 1});
+                self.insist(|client| client.post_json("/v1/scores", score.clone()));
+                self.scores.fetch_add(1, SeqCst);
+            }
+            sleep(Duration::from_millis(50));
+        }
+    }
+
     fn send_costs(&self) {
         while !self.is_over.load(SeqCst) {
             self.insist(|client| client.post_json("/v1/costs", json!({"usd": COST, "id": self.costs.load(SeqCst)})));
@@ -73,15 +90,16 @@ impl Load {
 }
 
 #[test]
-fn fifty_kills_lose_no_span_no_decision_and_no_cost() {
+fn kills_lose_no_span_no_decision_no_cost_and_no_score() {
+    let kills: u32 = std::env::var("KILLS").map_or(50, |kills| kills.parse().unwrap());
     avoid_midnight();
     let (judge, store) = (Backend::start(), Backend::start());
     // Each start has a lower rate, so a record that was decided again would show it in its stamp.
     let config = |start: u32| {
         json!({
-            // A small limit makes checkpoints frequent, so that kills fall in those too.
-            "storage": {"directory": "data", "max_size_mib": 8},
-            "sampling": {"sample_rate": f64::from(80 - start) / 100.0, "cost_estimate": ESTIMATE},
+            // So small that it fills up, and that kills fall in checkpoints and while payload moves.
+            "storage": {"directory": "data", "max_size_mib": if kills > 50 { 64 } else { 4 }},
+            "sampling": {"sample_rate": 0.8 - 0.5 * f64::from(start) / f64::from(kills), "cost_estimate": ESTIMATE},
             "exporters": {
                 "otlp_http/judge": judge.exporter(json!({"decisions": "all"})),
                 "otlp_grpc/store": store.exporter(json!({"records": "all"})),
@@ -89,15 +107,16 @@ fn fifty_kills_lose_no_span_no_decision_and_no_cost() {
         })
     };
     let mut sieve = Sieve::start(config(0));
-    let (is_over, traces, costs) = Default::default();
-    let load = Load { client: Mutex::new(sieve.http()), is_over, traces, costs };
+    let (is_over, traces, costs, scores) = Default::default();
+    let load = Load { client: Mutex::new(sieve.http()), is_over, traces, costs, scores };
     let mut random = StdRng::seed_from_u64(5);
     scope(|threads| {
         let _ending = Ending(&load);
         threads.spawn(|| load.send_records());
         threads.spawn(|| load.send_records());
         threads.spawn(|| load.send_costs());
-        for start in 1..=KILLS {
+        threads.spawn(|| load.send_scores(&judge));
+        for start in 1..=kills {
             wait_for("some load", || sieve.figure("/spans/accepted") > 0.0);
             for backend in [&judge, &store] {
                 backend.set([Mode::Accept, Mode::Accept, Mode::Fail, Mode::Down][random.random_range(0..4)]);
@@ -114,6 +133,7 @@ fn fifty_kills_lose_no_span_no_decision_and_no_cost() {
     });
     sieve.wait_until_delivered();
     let committed = sieve.figure("/budget/spent_usd") + sieve.figure("/budget/reserved_usd");
+    assert_eq!(sieve.figure("/scores/0/count"), load.scores.load(SeqCst) as f64);
     sieve.stop();
 
     let traces = load.traces.load(SeqCst);

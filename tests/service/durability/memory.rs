@@ -112,7 +112,7 @@ fn with_ordinary_spans() {
 
 #[test]
 fn with_storage_and_two_exporters() {
-    let config = json!({"storage": {"directory": "data"}, "records": {"settle": "2s"}});
+    let config = json!({"storage": {"directory": "data", "max_size_mib": 256}, "records": {"settle": "2s"}});
     Shape { exporters: 2, is_grpc: true, config, ..Shape::default() }.stays_within_its_limit();
 }
 

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 
 use crate::support::*;
 
-const JOURNAL: &str = "data/journal";
+const VERSION_FILE: &str = "data/journal";
 
 /// Storage in `data`, and one exporter to the backend.
 fn stored(backend: &Backend, more: Value) -> Value {

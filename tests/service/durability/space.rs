@@ -17,11 +17,8 @@ fn whole(traces: impl Iterator<Item = u64>) -> BTreeSet<(u64, u64)> {
 }
 
 fn size_on_disk(folder: &Folder) -> u64 {
-    ["data/journal.new", JOURNAL]
-        .iter()
-        .filter_map(|name| fs::metadata(folder.path(name)).ok())
-        .map(|file| file.len())
-        .sum()
+    let files = fs::read_dir(folder.path("data")).unwrap();
+    files.filter_map(|file| file.ok()?.metadata().ok()).map(|file| file.len()).sum()
 }
 
 /// The largest size that was seen during `work`.
@@ -60,7 +57,7 @@ fn five_times_the_limit_passes_through_and_the_space_is_given_back() {
 }
 
 #[test]
-fn the_size_limit_pushes_back_however_many_exporters_hold_a_copy() {
+fn the_size_limit_pushes_back_when_one_copy_for_all_exporters_has_filled_it() {
     let backends = [(); 6].map(|()| Backend::in_mode(Mode::Down));
     let exporter = |(place, backend): (usize, &Backend)| (format!("otlp_http/{place}"), backend.exporter(json!({})));
     let exporters: serde_json::Map<_, _> = backends.iter().enumerate().map(exporter).collect();
@@ -74,7 +71,7 @@ fn the_size_limit_pushes_back_however_many_exporters_hold_a_copy() {
         wait_for("room", || sieve.http().export(&record(refused)).is_ok());
         sieve.wait_until_delivered();
     });
-    assert!(peak <= 8 * MIB, "{peak} bytes");
+    assert!(peak <= 8 * MIB && refused > 65, "{peak} bytes, {refused} records");
     backends.iter().for_each(|backend| assert_eq!(distinct(backend), whole(1..=refused)));
 }
 
@@ -91,8 +88,6 @@ fn a_full_disk_pushes_back_and_loses_nothing() {
     limit(&sieve, "1000000");
     let (refused, reply) = send_until_refused(&sieve);
     assert!(reply.text().contains("storage directory"), "{reply:?}");
-    // A checkpoint might still have fitted.
-    limit(&sieve, "100000");
     wait_for("the fault to show", || {
         !sieve.http().export(&record(refused)).is_ok() && sieve.status()["storage"]["up"] == false
     });

@@ -5,6 +5,7 @@ mod fitness;
 mod history;
 mod security;
 mod sharing;
+mod upgrade;
 #[path = "../../../src/ledger/tests/valkey.rs"]
 mod valkey;
 
@@ -54,6 +55,10 @@ fn wait_for_ledger(replica: &Sieve, is_up: bool) {
 
 impl Fleet {
     fn start(config: Value) -> Self {
+        Self::start_with(config, Sieve::start)
+    }
+
+    fn start_with(config: Value, start: fn(Value) -> Sieve) -> Self {
         avoid_midnight();
         let (judge, store, valkey) = (Backend::start(), Backend::start(), Valkey::start());
         let exporters = json!({
@@ -61,7 +66,7 @@ impl Fleet {
             "otlp_grpc/store": store.exporter(json!({"records": "all"})),
         });
         let config = merged(json!({"ledger": {"url": valkey.url()}, "exporters": exporters}), config);
-        let replicas: Vec<_> = (0..3).map(|_| Sieve::start(config.clone())).collect();
+        let replicas: Vec<_> = (0..3).map(|_| start(config.clone())).collect();
         replicas.iter().for_each(|replica| wait_for_ledger(replica, true));
         Self { replicas, judge, store, valkey, random: StdRng::seed_from_u64(6), sent: BTreeSet::new() }
     }

@@ -36,7 +36,12 @@ pub fn config_text(config: Value) -> String {
 }
 
 /// A temporary folder that the binary runs in, so that paths in a configuration can be relative.
-pub struct Folder(TempDir);
+pub struct Folder {
+    directory: TempDir,
+    pub program: PathBuf,
+}
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_evalsieve");
 
 /// What a command left when it ended.
 #[derive(Debug)]
@@ -49,13 +54,13 @@ pub struct Ended {
 impl Folder {
     /// Holds [`CONFIG_FILE`].
     pub fn new(config: Value) -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
+        let folder = Self { directory: tempfile::tempdir().unwrap(), program: PROGRAM.into() };
         folder.write(CONFIG_FILE, config_text(config));
         folder
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.0.path().join(name)
+        self.directory.path().join(name)
     }
 
     /// Replaces the file in one step.
@@ -70,8 +75,8 @@ impl Folder {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_evalsieve"));
-        command.current_dir(self.0.path()).env_clear().stdin(Stdio::null());
+        let mut command = Command::new(&self.program);
+        command.current_dir(self.directory.path()).env_clear().stdin(Stdio::null());
         command
     }
 
