@@ -98,6 +98,7 @@ impl Service {
                 "sample_rate": {"shop": 1.0},
                 "cost_budget": 10,
                 "cost_estimate": 0.01,
+                "cost_settle": "1ms",
                 "rules": [{"name": "everything", "match": {"app": "shop"}, "sample_rate": 1.0}],
             },
             "exporters": {"debug": {}, "otlp_http": {"endpoint": format!("http://{rejecting}")}},
@@ -148,7 +149,10 @@ impl Service {
     fn send_record(&self, app: &str, number: u8) -> String {
         let trace_id = format!("{number:032x}");
         let request = json!({"resourceSpans": [{
-            "resource": {"attributes": [{"key": "service.name", "value": {"stringValue": app}}]},
+            "resource": {"attributes": [
+                {"key": "service.name", "value": {"stringValue": app}},
+                {"key": "service.version", "value": {"stringValue": "v1"}},
+            ]},
             "scopeSpans": [{"spans": [{"traceId": trace_id, "spanId": format!("{number:016x}"), "name": "answer"}]}],
         }]});
         self.ask("http", "POST /v1/traces", &request.to_string());

@@ -114,6 +114,23 @@ tests:
       - {eval_time: 45m, alertname: EvalsieveAppOutsideLimits, exp_alerts: []}
       - {eval_time: 55m, alertname: EvalsieveAppOutsideLimits, exp_alerts: *outside}
 
+  - name: a fall in quality alerts once for a fleet, and only while it lasts
+    interval: 1m
+    input_series:
+      - {series: 'evalsieve_score_alarm{job="j", instance="a", app="shop", metric="tone"}', values: 0x4 1x9 0x9}
+      - {series: 'evalsieve_score_alarm{job="j", instance="b", app="shop", metric="tone"}', values: 0x4 1x9 0x9}
+      - {series: 'evalsieve_score_alarm{job="j", instance="a", app="shop", metric="facts"}', values: 0x25}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: EvalsieveQualityFell, exp_alerts: []}
+      - eval_time: 6m
+        alertname: EvalsieveQualityFell
+        exp_alerts:
+          - exp_labels: {job: j, app: shop, metric: tone, severity: warning}
+            exp_annotations:
+              summary: shop scores worse on tone than in its previous seven days.
+              description: The status page and `evalsieve scores` say since when, by how much, and which version is suspected.
+      - {eval_time: 20m, alertname: EvalsieveQualityFell, exp_alerts: []}
+
   - name: one replica's failing exporter, ledger or storage alerts, and a blip does not
     interval: 1m
     input_series:

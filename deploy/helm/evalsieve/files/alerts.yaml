@@ -78,6 +78,14 @@ groups:
           summary: "Every record of {{ $labels.app }} is evaluated, past the throttle and the budget."
           description: Add the app to the sampling.sample_rate map, or set sampling.default_rate.
 
+      # The service has already ruled out chance, so there is nothing to wait for.
+      - alert: EvalsieveQualityFell
+        expr: max by (namespace, job, app, metric) (evalsieve_score_alarm) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.app }} scores worse on {{ $labels.metric }} than in its previous seven days."
+          description: The status page and `evalsieve scores` say since when, by how much, and which version is suspected.
+
       - alert: EvalsieveExporterFailing
         expr: min by (namespace, job, exporter) (evalsieve_exporter_up) == 0
         for: 5m
