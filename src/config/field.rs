@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use super::keys;
+use super::kind::{Key, Kind};
+
 #[derive(Debug)]
 pub(super) struct Field {
     /// From the top of the file, such as `sampling.rules[0].name`.
@@ -31,14 +34,14 @@ static INVALID: Field = Field { path: String::new(), written: false, value: Valu
 impl Field {
     /// A key of this section. Inside an invalid section, every key is invalid.
     ///
-    /// A section holds every key that is declared for it, so any other name is a slip of the builder's.
+    /// Sections of one family share a builder, so a key of another reads as unset. A key of none is a slip.
     #[track_caller]
     pub fn at(&self, key: &str) -> &Self {
         match self.entries().iter().find(|(name, _)| name == key) {
             Some((_, field)) => field,
             None if matches!(self.value, Value::Invalid) => &INVALID,
             None => {
-                debug_assert!(!matches!(self.value, Value::Map(_)), "`{}` declares no key `{key}`", self.path);
+                debug_assert!(!matches!(self.value, Value::Map(_)) || is_declared(key), "no section has a key `{key}`");
                 &UNSET
             }
         }
@@ -95,12 +98,28 @@ impl Field {
     }
 }
 
+fn is_declared(name: &str) -> bool {
+    fn within(kind: &Kind, name: &str) -> bool {
+        match kind {
+            Kind::Section(keys) => among(keys, name),
+            Kind::List(kind) | Kind::Map(kind) => within(kind, name),
+            Kind::OrMap(plain, map) => within(plain, name) || within(map, name),
+            _ => false,
+        }
+    }
+    fn among(keys: &[Key], name: &str) -> bool {
+        keys.iter().any(|key| key.name == name || within(&key.kind, name))
+    }
+    let of_exporters = keys::EXPORTER_TYPES.iter().flat_map(|known| known.keys);
+    [keys::TOP, keys::MATCH].iter().chain(of_exporters).any(|keys| among(keys, name))
+}
+
 #[cfg(test)]
 mod tests {
     use crate::config::{Problems, check, yaml};
 
     #[test]
-    #[should_panic = "`records` declares no key `setle`"]
+    #[should_panic = "no section has a key `setle`"]
     fn a_misspelt_key_in_the_builder_fails_every_test() {
         check::document(&yaml::read("").unwrap(), &|_| None, &Problems::default()).at("records").at("setle");
     }

@@ -305,7 +305,8 @@ impl Observer {
             now_ms: now.wall.0,
             started_ms: core.stats.started.0,
             receivers: BTreeMap::new(),
-            warnings: [warnings(&gate, &decided), digest.warnings, self.ledger_warning().into_iter().collect()].concat(),
+            warnings: [warnings(&gate, &decided), digest.warnings, self.ledger_warning().into_iter().collect()]
+                .concat(),
             decisions,
             records,
             spans: Spans {
