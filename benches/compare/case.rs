@@ -13,6 +13,8 @@ pub const WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Workload {
+    /// The spans of `errors` under the policy of config/evalsieve.yaml, with `storage`
+    Shipped,
     /// 2.5 KB LLM spans, 8 to a record
     Llm,
     /// 300 B spans, 8 to a record
@@ -21,6 +23,22 @@ pub enum Workload {
     Agent,
     /// The LLM spans with a rule that keeps errors, so that everything must be held
     Errors,
+    /// The LLM spans at a rate of 1.0, which pacing brings down to a throttle of a tenth
+    Paced,
+    /// The LLM spans with their prompts and answers in log events
+    Logs,
+}
+
+impl Workload {
+    pub fn keeps_errors(self) -> bool {
+        matches!(self, Self::Shipped | Self::Errors)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Signal {
+    Traces,
+    Logs,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -44,6 +62,8 @@ pub struct Case {
 }
 
 impl Case {
+    pub const SHIPPED: Self = Self { protocol: Protocol::Http, ..Self::plain(Workload::Shipped) };
+
     pub const fn plain(workload: Workload) -> Self {
         Self { workload, protocol: Protocol::Grpc, compression: Compression::None }
     }
@@ -55,9 +75,9 @@ impl Case {
     /// Spans a second that cost the Collector about a core or less.
     pub fn fixed_rate(self) -> f64 {
         let uncompressed = match self.workload {
-            Workload::Llm | Workload::Errors => 25_000.0,
             Workload::Small => 50_000.0,
             Workload::Agent => 10_000.0,
+            _ => 25_000.0,
         };
         if self.gzip() { uncompressed * 0.4 } else { uncompressed }
     }

@@ -11,7 +11,7 @@ use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpStream;
 
-use crate::case::Protocol;
+use crate::case::{Protocol, Signal};
 use crate::failure::{Failure, Result};
 
 /// gRPC's prefix, if any, and the message.
@@ -46,17 +46,25 @@ impl Client {
         Ok(Self { address, connection })
     }
 
-    pub async fn export(&mut self, body: Bytes, gzip: bool) -> Result<Answer> {
+    pub async fn export(&mut self, signal: Signal, body: Bytes, gzip: bool) -> Result<Answer> {
         match &mut self.connection {
-            Connection::Grpc(sender) => export_grpc(sender, self.address, body, gzip).await,
-            Connection::Http(sender) => export_http(sender, self.address, body, gzip).await,
+            Connection::Grpc(sender) => export_grpc(sender, self.address, signal, body, gzip).await,
+            Connection::Http(sender) => export_http(sender, self.address, signal, body, gzip).await,
         }
     }
 }
 
 pub async fn get(address: SocketAddr, path: &str) -> Result<Bytes> {
-    let nothing = Full::new(Bytes::new().chain(Bytes::new()));
-    let request = Request::get(path).header(HOST, address.to_string()).body(nothing)?;
+    call(address, Request::get(path), Bytes::new()).await
+}
+
+pub async fn post(address: SocketAddr, path: &str, body: &serde_json::Value) -> Result<Bytes> {
+    call(address, Request::post(path).header(CONTENT_TYPE, "application/json"), body.to_string().into()).await
+}
+
+async fn call(address: SocketAddr, request: http::request::Builder, body: Bytes) -> Result<Bytes> {
+    let request = request.header(HOST, address.to_string()).body(Full::new(Bytes::new().chain(body)))?;
+    let path = request.uri().clone();
     let response = connect_http(address).await?.send_request(request).await?;
     if !response.status().is_success() {
         return Err(Failure::Rejected(format!("{} for {path}", response.status())));
@@ -79,15 +87,16 @@ async fn connect_http(address: SocketAddr) -> Result<http1::SendRequest<Payload>
 async fn export_grpc(
     sender: &mut http2::SendRequest<Payload>,
     address: SocketAddr,
+    signal: Signal,
     body: Bytes,
     gzip: bool,
 ) -> Result<Answer> {
     const OK: &str = "0";
     const UNAVAILABLE: &str = "14";
-    let mut request =
-        Request::post(format!("http://{address}/opentelemetry.proto.collector.trace.v1.TraceService/Export"))
-            .header(CONTENT_TYPE, "application/grpc")
-            .header(TE, "trailers");
+    let service = if signal == Signal::Logs { "logs.v1.LogsService" } else { "trace.v1.TraceService" };
+    let mut request = Request::post(format!("http://{address}/opentelemetry.proto.collector.{service}/Export"))
+        .header(CONTENT_TYPE, "application/grpc")
+        .header(TE, "trailers");
     if gzip {
         request = request.header("grpc-encoding", "gzip");
     }
@@ -107,11 +116,13 @@ async fn export_grpc(
 async fn export_http(
     sender: &mut http1::SendRequest<Payload>,
     address: SocketAddr,
+    signal: Signal,
     body: Bytes,
     gzip: bool,
 ) -> Result<Answer> {
+    let path = if signal == Signal::Logs { "/v1/logs" } else { "/v1/traces" };
     let mut request =
-        Request::post("/v1/traces").header(HOST, address.to_string()).header(CONTENT_TYPE, "application/x-protobuf");
+        Request::post(path).header(HOST, address.to_string()).header(CONTENT_TYPE, "application/x-protobuf");
     if gzip {
         request = request.header(CONTENT_ENCODING, "gzip");
     }

@@ -23,6 +23,8 @@ pub enum Failure {
     NotSustained { offered: f64, taken: f64, refused: u64 },
     #[error("the load ended less than a second into the steady state; raise --seconds")]
     TooShort,
+    #[error("the compressed requests for its highest rate would take {0} MiB; lower --seconds")]
+    TooMuchToCompress(u64),
     #[error("of {due} records due, {missing} are missing and {partial} not whole; {unwanted} others arrived")]
     Delivery { due: usize, missing: usize, partial: usize, unwanted: usize },
     #[error("its status shows {found} for {name}, not {expected}")]

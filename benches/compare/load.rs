@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::case::Case;
+use crate::case::{Case, Signal};
 use crate::client::{Answer, Client};
 use crate::failure::{Failure, Result};
 use crate::tally::Tally;
@@ -35,6 +35,8 @@ pub struct Load {
     pub requests: Range<usize>,
     /// Starts again when the compressed waves run out, which suits only a server that reads no ids.
     pub repeat: bool,
+    /// All of a wave goes to one target, as behind a balancer that routes by trace.
+    pub sticky: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -76,7 +78,15 @@ impl Load {
             extent,
             requests,
             repeat: false,
+            sticky: false,
         }
+    }
+
+    /// As long, at half the fixed rate.
+    pub fn halved(&self) -> Self {
+        let extent =
+            if let Extent::Waves(waves) = self.extent { Extent::Waves(waves.div_ceil(2)) } else { self.extent };
+        Self { rate: self.rate.map(|rate| rate / 2.0), extent, ..self.clone() }
     }
 
     /// A wave's requests go to the `targets` in turn. What they must deliver is added to `due`.
@@ -139,8 +149,8 @@ impl Run {
                     let body = traffic.body(request, &records, used[request].take());
                     used[request].insert(body).clone()
                 };
-                let target = (wave + request) % clients.len();
-                self.deliver(&mut clients[target], body).await?;
+                let target = if self.load.sticky { wave } else { wave + request } % clients.len();
+                self.deliver(&mut clients[target], traffic.signal(request), body).await?;
                 traffic.note_due(request, &records, &mut self.due.lock());
             }
         }
@@ -160,10 +170,10 @@ impl Run {
         })
     }
 
-    async fn deliver(&self, client: &mut Client, body: Bytes) -> Result<()> {
+    async fn deliver(&self, client: &mut Client, signal: Signal, body: Bytes) -> Result<()> {
         let since = self.await_turn().await;
         let first_try = Instant::now();
-        while let Answer::Refused = client.export(body.clone(), self.load.case.gzip()).await? {
+        while let Answer::Refused = client.export(signal, body.clone(), self.load.case.gzip()).await? {
             self.sent.lock().refused += 1;
             if first_try.elapsed() > PATIENCE {
                 return Err(Failure::Stalled);

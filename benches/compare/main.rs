@@ -5,8 +5,10 @@
 mod case;
 mod client;
 mod failure;
+mod floor;
 mod load;
 mod options;
+mod policy;
 mod process;
 mod report;
 mod server;
@@ -20,8 +22,6 @@ mod trial;
 use std::process::ExitCode;
 use std::{env, fs, thread};
 
-use clap::Parser;
-
 use crate::failure::{Failure, Result};
 use crate::options::Options;
 use crate::report::Referee;
@@ -33,9 +33,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let options = Options::parse();
+    let options = Options::read();
     let outcome = match options.serve_floor {
-        Some(address) => server::floor(address).await.map(|()| ExitCode::SUCCESS),
+        Some(address) => floor::serve(address, options.floor_directory.clone()).await.map(|()| ExitCode::SUCCESS),
         None if !options.bench && env::args().len() == 1 => Ok(ExitCode::SUCCESS),
         None => compare(&options).await,
     };

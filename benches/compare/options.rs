@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum, value_parser};
-use serde_json::json;
+use serde_json::Value;
 
 use crate::case::{Case, Compression, Protocol, Workload};
 use crate::side::Evalsieve;
@@ -24,6 +24,12 @@ pub struct Options {
     /// Another build than this checkout's
     #[arg(long, value_name = "PATH", default_value = env!("CARGO_BIN_EXE_evalsieve"), hide_default_value = true)]
     evalsieve: PathBuf,
+    /// builds: the evalsieve to compare with
+    #[arg(long, value_name = "PATH", required_if_eq("suites", "builds"))]
+    pub baseline: Option<PathBuf>,
+    /// JSON to merge over evalsieve's configuration; `{"storage": {}}` gives each process a directory
+    #[arg(long, value_name = "JSON", default_value = "{}", value_parser = |text: &str| text.parse::<Value>())]
+    settings: Value,
     /// In place of the suite's own workloads
     #[arg(long, value_delimiter = ',')]
     workload: Vec<Workload>,
@@ -36,6 +42,9 @@ pub struct Options {
     /// Every workload, protocol and compression
     #[arg(long)]
     full: bool,
+    /// About three minutes: one run of the main workloads, and no highest rate
+    #[arg(long, conflicts_with_all = ["full", "runs", "highest_runs"])]
+    pub quick: bool,
     /// Runs of each side
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     pub runs: u32,
@@ -45,16 +54,16 @@ pub struct Options {
     /// How long a run sends
     #[arg(long, default_value_t = 10, value_parser = value_parser!(u64).range(1..))]
     seconds: u64,
-    /// Spans a second, in place of each fixed rate
+    /// Spans a second, in place of each fixed rate; it is not lowered for a side that falls behind
     #[arg(long, value_parser = value_parser!(u32).range(1..))]
     rate: Option<u32>,
     /// open: the larger number of open records
     #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u32).range(10..))]
     pub records: u32,
     /// soak: how long it sends
-    #[arg(long, default_value_t = 20, value_parser = value_parser!(u64).range(1..))]
+    #[arg(long, default_value_t = 60, value_parser = value_parser!(u64).range(1..))]
     pub minutes: u64,
-    /// ledger: how many evalsieve processes share it
+    /// fleet: how many evalsieve processes share the ledger
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..))]
     pub replicas: u8,
     /// Passed by `cargo bench`, and not by `cargo test --benches`.
@@ -62,11 +71,23 @@ pub struct Options {
     pub bench: bool,
     #[arg(long, hide = true)]
     pub serve_floor: Option<SocketAddr>,
+    #[arg(long, hide = true)]
+    pub floor_directory: Option<PathBuf>,
 }
 
 impl Options {
+    pub fn read() -> Self {
+        let options = Self::parse();
+        if options.quick { Self { runs: 1, highest_runs: 0, ..options } } else { options }
+    }
+
     pub fn evalsieve(&self) -> Evalsieve {
-        Evalsieve { program: self.evalsieve.clone(), settings: json!({}), worker_threads: None, replicas: 1 }
+        Evalsieve {
+            program: self.evalsieve.clone(),
+            settings: self.settings.clone(),
+            worker_threads: None,
+            replicas: 1,
+        }
     }
 
     pub fn length(&self) -> Duration {
@@ -86,8 +107,9 @@ impl Options {
         workloads.dedup();
         let mut cases = Vec::new();
         for &workload in self.choose(&self.workload, &workloads) {
+            let protocol = if workload == Workload::Shipped { Case::SHIPPED.protocol } else { Protocol::Grpc };
             for &compression in self.choose(&self.compression, &[Compression::None]) {
-                for &protocol in self.choose(&self.protocol, &[Protocol::Grpc]) {
+                for &protocol in self.choose(&self.protocol, &[protocol]) {
                     cases.push(Case { workload, protocol, compression });
                 }
             }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
 use crate::failure::{Failure, Result};
@@ -20,6 +21,11 @@ pub fn scratch(name: &str) -> Result<PathBuf> {
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compare");
     fs::create_dir_all(&directory)?;
     Ok(directory.join(name))
+}
+
+/// Under target/, since the system's temporary directory may be in memory.
+pub fn scratch_directory() -> Result<TempDir> {
+    Ok(tempfile::tempdir_in(scratch("")?)?)
 }
 
 pub fn free_addresses<const N: usize>() -> Result<[SocketAddr; N]> {

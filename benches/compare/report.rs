@@ -17,11 +17,15 @@ pub struct Referee {
 impl Referee {
     pub async fn run<T>(&mut self, label: &str, run: impl Future<Output = Result<T>>) -> Option<T> {
         eprintln!("running {label}");
+        self.judge(label, run.await)
+    }
+
+    pub fn judge<T>(&mut self, label: &str, outcome: Result<T>) -> Option<T> {
         let discard = |failure: &_| {
             self.discarded += 1;
             println!("A run does not count ({label}): {failure}.\n");
         };
-        run.await.inspect_err(discard).ok()
+        outcome.inspect_err(discard).ok()
     }
 }
 
@@ -45,6 +49,10 @@ impl Spread {
 
     pub fn p99(runs: &[Measurement]) -> Self {
         Self::of(runs, |run| run.p99)
+    }
+
+    pub fn rate(runs: &[Measurement]) -> String {
+        cell(runs.first().and_then(|run| run.rate))
     }
 
     pub fn sustained(runs: &[Measurement]) -> Self {

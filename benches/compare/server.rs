@@ -1,7 +1,6 @@
 //! The least that an OTLP server can do: read each request whole and acknowledge it, over gRPC or HTTP.
 
 use std::future::ready;
-use std::net::SocketAddr;
 
 use bytes::{Buf, Bytes, BytesMut};
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
@@ -13,6 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use tokio::net::TcpListener;
 
+use crate::case::Signal;
 use crate::failure::{Failure, Result};
 
 const FRAME: u32 = 1 << 20;
@@ -21,13 +21,9 @@ const WINDOW: u32 = 8 << 20;
 const GRPC_PREFIX: usize = 5;
 
 pub struct Message {
+    pub signal: Signal,
     pub body: Bytes,
     pub gzip: bool,
-}
-
-/// The floor: what merely receiving the spans costs.
-pub async fn floor(address: SocketAddr) -> Result<()> {
-    serve(TcpListener::bind(address).await?, drop).await
 }
 
 pub async fn serve(listener: TcpListener, take: impl Fn(Message) + Clone + Send + Sync + 'static) -> Result<()> {
@@ -54,13 +50,14 @@ async fn acknowledge(
     take: impl Fn(Message),
 ) -> Result<Response<impl Body<Data = Bytes, Error = std::convert::Infallible>>> {
     let grpc = request.version() == Version::HTTP_2;
+    let signal = if request.uri().path().contains("logs") { Signal::Logs } else { Signal::Traces };
     let mut gzip = request.headers().contains_key(CONTENT_ENCODING);
     let mut body = read_whole(request.into_body(), grpc).await?;
     if grpc {
         gzip = body.first() == Some(&1);
         body.advance(GRPC_PREFIX.min(body.len()));
     }
-    take(Message { body, gzip });
+    take(Message { signal, body, gzip });
 
     let (content_type, reply): (_, &[u8]) =
         if grpc { ("application/grpc", &[0; GRPC_PREFIX]) } else { ("application/x-protobuf", &[]) };

@@ -7,17 +7,20 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
+use tempfile::TempDir;
 use tokio::net::TcpStream;
 
 use crate::case::{Case, Protocol, SAMPLE_RATE, WAIT, Workload, spelling};
 use crate::client;
 use crate::failure::{Failure, Result};
 use crate::load::Load;
-use crate::process::{Process, free_addresses, scratch};
+use crate::policy::{merge, policy};
+use crate::process::{Process, free_addresses, scratch, scratch_directory};
 use crate::traffic::ids::COLLECTOR_SALT;
 
 /// For both samplers: enough that neither has to refuse spans at its highest rate.
 const MEMORY_LIMIT_MIB: u64 = 8_192;
+const DISK_LIMIT_MIB: u64 = 16_384;
 /// With no fixed rate, the Collector gets room for this many times the case's usual one.
 const CLOSED_LOOP_ROOM: f64 = 8.0;
 
@@ -42,17 +45,19 @@ pub struct Server {
     pub receiver: SocketAddr,
     /// evalsieve alone has one.
     pub admin: Option<SocketAddr>,
+    /// Where it stores what it acknowledges.
+    pub directory: Option<TempDir>,
 }
 
 impl Side {
     pub async fn start(&self, load: &Load, sink: SocketAddr) -> Result<Vec<Server>> {
         match self {
-            Self::Floor => Ok(vec![start_floor().await?]),
+            Self::Floor => Ok(vec![start_floor(load.case).await?]),
             Self::Collector(program) => Ok(vec![start_collector(program, load, sink).await?]),
             Self::Evalsieve(evalsieve) => {
                 let mut servers = Vec::new();
                 for replica in 0..evalsieve.replicas {
-                    servers.push(evalsieve.start(&format!("evalsieve-{replica}"), load.case, sink).await?);
+                    servers.push(evalsieve.start(&format!("evalsieve-{replica}"), load, sink).await?);
                 }
                 Ok(servers)
             }
@@ -70,34 +75,39 @@ impl Server {
 }
 
 impl Evalsieve {
-    pub fn with(self, settings: Value) -> Side {
-        Side::Evalsieve(Self { settings, ..self })
+    pub fn with(mut self, settings: Value) -> Side {
+        merge(&mut self.settings, &settings);
+        Side::Evalsieve(self)
     }
 
     pub fn plain(self) -> Side {
         Side::Evalsieve(self)
     }
 
-    async fn start(&self, name: &str, case: Case, sink: SocketAddr) -> Result<Server> {
-        let [receiver, admin] = free_addresses()?;
-        let (exporter, destination) = exporter(case, sink);
+    async fn start(&self, name: &str, load: &Load, sink: SocketAddr) -> Result<Server> {
+        let (case, [receiver, admin]) = (load.case, free_addresses()?);
+        let (exporter, mut destination) = exporter(case, sink);
+        if case.workload == Workload::Logs {
+            destination["signals"] = json!(["traces", "logs"]);
+        }
         let mut config = json!({
             "receivers": receivers(case, receiver),
             "records": {"settle": wait()},
-            "sampling": {"sample_rate": SAMPLE_RATE},
             "exporters": {exporter: destination},
             "memory_limit_mib": MEMORY_LIMIT_MIB,
             "admin": {"endpoint": admin},
         });
-        if case.workload == Workload::Errors {
-            config["sampling"]["rules"] = json!([{"name": "errors", "match": {"error": true}, "sample_rate": 1.0}]);
-        }
+        merge(&mut config, &policy(load)?);
         merge(&mut config, &self.settings);
+        let directory = config.get("storage").map(|_| scratch_directory()).transpose()?;
+        if let Some(directory) = &directory {
+            merge(&mut config, &json!({"storage": {"directory": directory.path(), "max_size_mib": DISK_LIMIT_MIB}}));
+        }
         let mut command = Command::new(&self.program);
         command.args(["run", "--config"]).arg(write_config(name, &config)?);
         command.envs(self.worker_threads.map(|threads| ("TOKIO_WORKER_THREADS", threads.to_string())));
         let process = Process::start(name, &mut command, async || client::get(admin, "/readyz").await.is_ok()).await?;
-        Ok(Server { process, receiver, admin: Some(admin) })
+        Ok(Server { process, receiver, admin: Some(admin), directory })
     }
 }
 
@@ -113,7 +123,7 @@ async fn start_collector(program: &Path, load: &Load, sink: SocketAddr) -> Resul
         "type": "probabilistic",
         "probabilistic": {"sampling_percentage": SAMPLE_RATE * 100.0, "hash_salt": COLLECTOR_SALT},
     })];
-    if case.workload == Workload::Errors {
+    if case.workload.keeps_errors() {
         policies.push(json!({"name": "errors", "type": "status_code", "status_code": {"status_codes": ["ERROR"]}}));
     }
     let (exporter, destination) = exporter(case, sink);
@@ -147,15 +157,19 @@ async fn start_collector(program: &Path, load: &Load, sink: SocketAddr) -> Resul
     command.arg("--config").arg(write_config("collector", &config)?);
     command.env("GOMEMLIMIT", format!("{}MiB", MEMORY_LIMIT_MIB * 4 / 5));
     let process = Process::start("collector", &mut command, async || listens(receiver).await).await?;
-    Ok(Server { process, receiver, admin: None })
+    Ok(Server { process, receiver, admin: None, directory: None })
 }
 
-async fn start_floor() -> Result<Server> {
+async fn start_floor(case: Case) -> Result<Server> {
     let [receiver] = free_addresses()?;
     let mut command = Command::new(env::current_exe()?);
     command.args(["--serve-floor", &receiver.to_string()]);
+    let directory = (case.workload == Workload::Shipped).then(scratch_directory).transpose()?;
+    if let Some(directory) = &directory {
+        command.arg("--floor-directory").arg(directory.path());
+    }
     let process = Process::start("floor", &mut command, async || listens(receiver).await).await?;
-    Ok(Server { process, receiver, admin: None })
+    Ok(Server { process, receiver, admin: None, directory })
 }
 
 pub async fn listens(address: SocketAddr) -> bool {
@@ -177,13 +191,6 @@ fn exporter(case: Case, sink: SocketAddr) -> (&'static str, Value) {
             ("otlp_grpc", json!({"endpoint": sink, "tls": {"insecure": true}, "compression": compression}))
         }
         Protocol::Http => ("otlp_http", json!({"endpoint": format!("http://{sink}"), "compression": compression})),
-    }
-}
-
-fn merge(base: &mut Value, over: &Value) {
-    match over {
-        Value::Object(entries) => entries.iter().for_each(|(key, value)| merge(&mut base[key], value)),
-        _ => *base = over.clone(),
     }
 }
 

@@ -11,9 +11,10 @@ use prost::Message as _;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
+use crate::case::Signal;
 use crate::failure::Result;
 use crate::server::{self, Message};
-use crate::tally::Tally;
+use crate::tally::{Tally, place_of};
 
 pub struct Sink {
     pub address: SocketAddr,
@@ -43,7 +44,7 @@ impl Drop for Sink {
     }
 }
 
-fn note(Message { mut body, gzip }: Message, arrived: &Mutex<Tally>) -> Result<()> {
+fn note(Message { signal, mut body, gzip }: Message, arrived: &Mutex<Tally>) -> Result<()> {
     if gzip {
         let mut inflated = Vec::with_capacity(4 * body.len());
         GzDecoder::new(&body[..]).read_to_end(&mut inflated)?;
@@ -51,11 +52,15 @@ fn note(Message { mut body, gzip }: Message, arrived: &Mutex<Tally>) -> Result<(
     }
     let scopes = Export::decode(body)?.resources.into_iter().flat_map(|resource| resource.scopes);
     let mut arrived = arrived.lock();
-    for span in scopes.flat_map(|scope| scope.spans) {
-        let size = span.len();
-        let ids = SpanIds::decode(span)?;
+    for item in scopes.flat_map(|scope| scope.items) {
+        let size = item.len();
+        let (trace, span) = match signal {
+            Signal::Traces => SpanIds::decode(item).map(|ids| (ids.trace, ids.span))?,
+            Signal::Logs => LogIds::decode(item).map(|ids| (ids.trace, ids.span))?,
+        };
         // Damaged ids show as a record that was not due.
-        arrived.add(ids.trace[..].try_into().unwrap_or_default(), ids.span.last().copied().unwrap_or_default(), size);
+        let place = place_of(signal, span.last().copied().unwrap_or_default());
+        arrived.add(trace[..].try_into().unwrap_or_default(), place, size);
     }
     Ok(())
 }
@@ -76,8 +81,9 @@ struct ResourceSpans {
 
 #[derive(prost::Message)]
 struct ScopeSpans {
+    /// Spans, or log records.
     #[prost(bytes = "bytes", repeated, tag = 2)]
-    spans: Vec<Bytes>,
+    items: Vec<Bytes>,
 }
 
 #[derive(prost::Message)]
@@ -85,5 +91,13 @@ struct SpanIds {
     #[prost(bytes = "bytes", tag = 1)]
     trace: Bytes,
     #[prost(bytes = "bytes", tag = 2)]
+    span: Bytes,
+}
+
+#[derive(prost::Message)]
+struct LogIds {
+    #[prost(bytes = "bytes", tag = 9)]
+    trace: Bytes,
+    #[prost(bytes = "bytes", tag = 10)]
     span: Bytes,
 }

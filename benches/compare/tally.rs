@@ -1,16 +1,23 @@
 //! Which spans of which traces: kept once for what is due and once for what arrived.
 
-use foldhash::HashMap;
+use std::collections::BTreeMap;
 
+use crate::case::Signal;
 use crate::failure::{Failure, Result};
 use crate::traffic::ids::TraceId;
 
 /// A sampler that encodes spans anew may write a few bytes less.
 const LEAST_SHARE_OF_BYTES: f64 = 0.98;
 
+/// A log event's place follows from that of its span.
+pub fn place_of(signal: Signal, span: u8) -> u8 {
+    if signal == Signal::Logs { u8::MAX - span } else { span }
+}
+
 #[derive(Default)]
 pub struct Tally {
-    traces: HashMap<TraceId, Spans>,
+    /// A hash table would hold up the senders and the sink each time that it doubled.
+    traces: BTreeMap<TraceId, Spans>,
     spans: u64,
 }
 
@@ -35,6 +42,16 @@ impl Tally {
 
     pub fn spans(&self) -> u64 {
         self.spans
+    }
+
+    pub fn records(&self) -> u64 {
+        self.traces.len() as u64
+    }
+
+    /// Forgets the records of which nothing `arrived`.
+    pub fn keep_only(&mut self, arrived: &Self) {
+        self.traces.retain(|trace, _| arrived.traces.contains_key(trace));
+        self.spans = self.traces.values().flat_map(|spans| spans.places).map(|word| u64::from(word.count_ones())).sum();
     }
 
     pub fn check_against(&self, due: &Self) -> Result<()> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::case::WAIT;
+use crate::case::{WAIT, Workload};
 use crate::failure::{Failure, Result};
 use crate::load::{Extent, Load, Sent};
 use crate::process::POLL;
@@ -32,6 +32,10 @@ pub struct Measurement {
     /// Spans a second in the steady state, if the load lasted that long.
     pub sustained: Option<f64>,
     pub spans: u64,
+    /// Spans a second, if that was fixed.
+    pub rate: Option<f64>,
+    /// Spans and log events that reached the sink.
+    pub delivered: u64,
 }
 
 pub async fn measure(side: &Side, load: &Load) -> Result<Measurement> {
@@ -50,7 +54,10 @@ pub struct Trial {
     pub servers: Vec<Server>,
     sink: Sink,
     is_floor: bool,
-    due: Arc<Mutex<Tally>>,
+    /// Which records are chosen depends on when they come, so any may be, if it arrives whole.
+    is_paced: bool,
+    rate: Option<f64>,
+    pub due: Arc<Mutex<Tally>>,
     cpu_at_start: Duration,
     spans: u64,
     latest: Sent,
@@ -66,7 +73,9 @@ impl Trial {
             warm_up.send(&[servers[0].receiver], &Arc::default()).await?;
         }
         let cpu_at_start = cpu(&servers)?;
-        Ok(Self { servers, sink, is_floor, due: Arc::default(), cpu_at_start, spans: 0, latest: Sent::default() })
+        let is_paced = load.case.workload == Workload::Paced && !is_floor;
+        let (due, latest) = Default::default();
+        Ok(Self { servers, sink, is_floor, is_paced, rate: load.rate, due, cpu_at_start, spans: 0, latest })
     }
 
     pub async fn send(&mut self, load: &Load) -> Result<()> {
@@ -87,6 +96,10 @@ impl Trial {
     /// Waits until as many spans have arrived as are due, and returns how long that took.
     pub async fn drain(&self) -> Duration {
         let start = Instant::now();
+        if self.is_paced {
+            sleep(DELIVERED_AFTER).await;
+            self.due.lock().keep_only(&self.sink.arrived.lock());
+        }
         while self.falls_short() && start.elapsed() < GIVE_UP_AFTER {
             sleep(POLL).await;
         }
@@ -108,6 +121,8 @@ impl Trial {
             p99: times.get(times.len() * 99 / 100).map_or(0.0, |time| time.as_secs_f64() * 1e3),
             sustained: self.sustained(backlog),
             spans: self.spans,
+            rate: self.rate,
+            delivered: self.sink.arrived.lock().spans(),
         })
     }
 
@@ -131,6 +146,10 @@ impl Trial {
         if self.servers[0].admin.is_some() {
             self.expect_status("/spans/accepted", self.spans).await?;
             self.expect_status("/spans/lost", 0).await?;
+        }
+        if self.is_paced {
+            let arrived = self.sink.arrived.lock().records();
+            self.expect_status("/decisions/evaluated", arrived).await?;
         }
         for server in &mut self.servers {
             server.process.stop().await?;

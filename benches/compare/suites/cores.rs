@@ -12,8 +12,9 @@ pub async fn run(options: &Options, referee: &mut Referee) -> Result<()> {
     let mut rows = Vec::new();
     let mut supply = Supply::default();
     for case in options.cases(&[Case::plain(Workload::Llm), Case::plain(Workload::Small)]) {
-        let load = supply.closed_loop(options, case)?;
-        let runs = in_turn(referee, options.runs, [("one thread", &one, &load), ("two threads", &two, &load)]).await;
+        let load = supply.closed_loop(options, case, &two).await?;
+        let runs =
+            in_turn(options, referee, options.runs, [("one thread", &one, &load), ("two threads", &two, &load)]).await;
         for (threads, these) in (1..).zip(&runs) {
             let (rate, cpu) = (Spread::sustained(these), Spread::cpu(these));
             let gain = rate.over(&Spread::sustained(&runs[0]));

@@ -1,27 +1,28 @@
 //! One question a file.
 
+mod builds;
 mod cores;
+mod fleet;
 mod floor;
-mod ledger;
 mod open;
 mod peer;
 mod rules;
 mod soak;
 mod storage;
-
-use std::sync::Arc;
-use std::thread;
+mod supply;
 
 use clap::ValueEnum;
 
-use crate::case::{Case, Workload};
-use crate::failure::Result;
+use self::supply::Supply;
+use crate::failure::{Failure, Result};
 use crate::load::{Extent, Load};
 use crate::options::Options;
 use crate::report::Referee;
 use crate::side::Side;
-use crate::traffic::Traffic;
 use crate::trial::{self, Measurement};
+
+/// How often a fixed rate is halved for a side that cannot keep up with it.
+const MOST_HALVINGS: u32 = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Suite {
@@ -37,10 +38,13 @@ pub enum Suite {
     Open,
     /// One worker thread and two
     Cores,
-    /// Memory over a long run at half the highest rate
+    /// Memory and disk over a long run with `storage`, scores and `keep_skipped`
     Soak,
-    /// What a record costs Valkey; needs valkey-server on PATH
-    Ledger,
+    /// What a span costs a fleet, and a record its ledger; needs valkey-server on PATH
+    #[value(alias = "ledger")]
+    Fleet,
+    /// This build and the one that --baseline names
+    Builds,
 }
 
 impl Suite {
@@ -53,59 +57,41 @@ impl Suite {
             Self::Open => open::run(options, referee).await,
             Self::Cores => cores::run(options, referee).await?,
             Self::Soak => soak::run(options, referee).await,
-            Self::Ledger => ledger::run(options, referee).await,
+            Self::Fleet => fleet::run(options, referee).await,
+            Self::Builds => builds::run(options, referee).await?,
         }
         Ok(())
     }
 }
 
-/// Makes a case's loads. Requests that were compressed for one serve the next too.
-#[derive(Default)]
-struct Supply(Option<(Workload, Arc<Traffic>)>);
-
-impl Supply {
-    fn fixed(&mut self, options: &Options, case: Case) -> Result<Load> {
-        let rate = options.rate().unwrap_or(case.fixed_rate());
-        let traffic = self.traffic(case, |traffic| traffic.waves_for(rate * options.length().as_secs_f64()))?;
-        Ok(Load::fixed(case, traffic, rate, options.length()))
-    }
-
-    fn closed_loop(&mut self, options: &Options, case: Case) -> Result<Load> {
-        // About what a core can inflate and sample. A faster side runs out of compressed requests and ends early.
-        const BYTES_A_CORE_SECOND: usize = 180_000_000;
-        let bytes = BYTES_A_CORE_SECOND * thread::available_parallelism()?.get() * options.length().as_secs() as usize;
-        let traffic = self.traffic(case, |traffic| bytes / traffic.bytes_per_wave())?;
-        Ok(Load::closed_loop(case, traffic, Extent::Time(options.length())))
-    }
-
-    fn traffic(&mut self, case: Case, waves: impl Fn(&Traffic) -> usize) -> Result<&Arc<Traffic>> {
-        self.0.take_if(|(workload, _)| *workload != case.workload);
-        let (_, traffic) = self.0.get_or_insert_with(|| (case.workload, Arc::new(Traffic::new(case.workload))));
-        if case.gzip() {
-            let waves = waves(traffic);
-            Arc::get_mut(traffic).expect("the previous load was dropped").compress(waves)?;
-        }
-        Ok(traffic)
-    }
-}
-
 /// Runs the sides in turn and not one after the other, so that a change in the machine's speed falls on all alike.
+/// If one falls behind a usual rate, all begin again at half of it.
 async fn in_turn<const N: usize>(
+    options: &Options,
     referee: &mut Referee,
     runs: u32,
     sides: [(&str, &Side, &Load); N],
 ) -> [Vec<Measurement>; N] {
-    let mut results = std::array::from_fn(|_| Vec::new());
-    for run in 1..=runs {
-        for ((name, side, load), results) in sides.iter().zip(&mut results) {
+    let mut sides = sides.map(|(name, side, load)| (name, side, load.clone()));
+    let mut halvings_left = if options.rate().is_some() { 0 } else { MOST_HALVINGS };
+    'rates: loop {
+        let mut results = std::array::from_fn(|_| Vec::new());
+        for (run, place) in (1..=runs).flat_map(|run| (0..N).map(move |place| (run, place))) {
+            let (name, side, load) = &sides[place];
             let label = format!("{name}; {}; {run} of {runs}", load.case);
-            results.extend(match load.extent {
-                Extent::Time(_) => {
-                    referee.run(&format!("{label}; closed loop"), trial::measure_highest(side, load)).await
-                }
-                Extent::Waves(_) => referee.run(&label, trial::measure(side, load)).await,
-            });
+            eprintln!("running {label}{}", if load.rate.is_none() { "; closed loop" } else { "" });
+            let outcome = match load.extent {
+                Extent::Time(_) => trial::measure_highest(side, load).await,
+                Extent::Waves(_) => trial::measure(side, load).await,
+            };
+            if matches!(outcome, Err(Failure::NotSustained { .. })) && halvings_left > 0 {
+                eprintln!("{name} fell behind, so the rate is halved");
+                sides.iter_mut().for_each(|(_, _, load)| *load = load.halved());
+                halvings_left -= 1;
+                continue 'rates;
+            }
+            results[place].extend(referee.judge(&label, outcome));
         }
+        return results;
     }
-    results
 }

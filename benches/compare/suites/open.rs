@@ -29,15 +29,19 @@ pub async fn run(options: &Options, referee: &mut Referee) {
         for run in 1..=options.runs {
             for (records, runs) in [many / 10, many].into_iter().zip(&mut runs) {
                 let label = format!("{records} open {kind}; {run} of {}", options.runs);
-                runs.extend(referee.run(&label, cpu(options, Passes::new(Traffic::spread(identity), records))).await);
+                runs.extend(
+                    referee
+                        .run(&label, cpu(options, Passes::new(Traffic::spread(Workload::Small, identity), records)))
+                        .await,
+                );
             }
         }
         let [few, lots] = runs.map(|runs| Spread::cpu(&runs));
         cpu_rows.push([kind.into(), few.cell(), lots.cell(), Target::AtMost(1.3).judge(lots.over(&few))]);
 
-        let skipped = Passes::new(Traffic::spread(identity).with_none_sampled(), many);
+        let skipped = Passes::new(Traffic::spread(Workload::Small, identity).with_none_sampled(), many);
         let open = referee.run(&format!("memory of open {kind}"), open_memory(options, skipped)).await;
-        let usual = Passes::new(Traffic::spread(identity), many);
+        let usual = Passes::new(Traffic::spread(Workload::Small, identity), many);
         let remembered = referee.run(&format!("memory of remembered {kind}"), remembered_memory(options, usual)).await;
         let per_span = open.map(|[first, last]| (last - first) / (CHILDREN - 1) as f64);
         memory_rows.push([

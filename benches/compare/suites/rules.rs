@@ -6,7 +6,7 @@ use super::{Supply, in_turn};
 use crate::case::{Case, SAMPLE_RATE, Workload};
 use crate::failure::Result;
 use crate::options::Options;
-use crate::report::{Referee, Spread, Target, cell, print_table};
+use crate::report::{Referee, Spread, Target, print_table};
 
 pub async fn run(options: &Options, referee: &mut Referee) -> Result<()> {
     let none = options.evalsieve().plain();
@@ -14,13 +14,15 @@ pub async fn run(options: &Options, referee: &mut Referee) -> Result<()> {
     let mut rows = Vec::new();
     let mut supply = Supply::default();
     let cases = options.cases(&[Case::plain(Workload::Llm), Case::plain(Workload::Small)]);
-    // That workload has a rule of its own, so there is no run without one.
-    for case in cases.into_iter().filter(|case| case.workload != Workload::Errors) {
+    // Those workloads have a rule of their own, so there is no run without one.
+    for case in cases.into_iter().filter(|case| !case.workload.keeps_errors()) {
         let load = supply.fixed(options, case)?;
-        let runs = in_turn(referee, options.runs, [("no rules", &none, &load), ("ten rules", &ten, &load)]).await;
+        let runs =
+            in_turn(options, referee, options.runs, [("no rules", &none, &load), ("ten rules", &ten, &load)]).await;
+        let rate = Spread::rate(&runs[0]);
         let [none, ten] = runs.map(|runs| Spread::cpu(&runs));
         let ratio = Target::AtMost(1.25).judge(ten.over(&none));
-        rows.push([case.to_string(), cell(load.rate), none.cell(), ten.cell(), ratio]);
+        rows.push([case.to_string(), rate, none.cell(), ten.cell(), ratio]);
     }
     print_table("Rules", ["case", "at spans/s", "CPU ns/span, no rules", "CPU ns/span, ten rules", "ratio"], &rows);
     Ok(())

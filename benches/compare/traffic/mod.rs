@@ -15,20 +15,19 @@ use flate2::bufread::GzEncoder;
 use self::ids::{Identity, RecordIds};
 use self::spans::Author;
 use self::template::{Role, Template};
-use crate::case::{ONE_IN, Workload};
-use crate::tally::Tally;
+use crate::case::{ONE_IN, Signal, Workload};
+use crate::tally::{Tally, place_of};
 
-/// In the `errors` workload, one record in this many has a failed span.
+/// Where a rule keeps errors, one record in this many has a failed span.
 const FAILS_ONE_IN: usize = 43;
-/// Bounds the memory that requests compressed ahead of a run take.
-const MOST_BYTES_TO_COMPRESS: usize = 8 << 30;
 
 pub struct Traffic {
     identity: Identity,
     /// Whether some records pass sampling.
     sampled: bool,
-    /// For each record of a wave, whether the errors rule keeps it.
-    failed: Vec<bool>,
+    /// For each record of a wave, whether it may be chosen though it fails sampling.
+    wanted: Vec<bool>,
+    spans_each: u8,
     templates: Vec<Template>,
     compressed: Vec<Vec<Bytes>>,
 }
@@ -42,9 +41,9 @@ impl Traffic {
         }
     }
 
-    /// Small spans, where each of a wave's eight requests has one span of every record.
-    pub fn spread(identity: Identity) -> Self {
-        Self::build(Workload::Small, identity, 512, 8, 512)
+    /// Each of a wave's eight requests has one span of every record.
+    pub fn spread(workload: Workload, identity: Identity) -> Self {
+        Self::build(workload, identity, 512, 8, 512)
     }
 
     pub fn with_none_sampled(self) -> Self {
@@ -52,7 +51,7 @@ impl Traffic {
     }
 
     fn build(workload: Workload, identity: Identity, records: usize, spans_each: u8, batch: usize) -> Self {
-        let failed: Vec<_> = (0..records).map(|at| workload == Workload::Errors && at % FAILS_ONE_IN == 1).collect();
+        let failed: Vec<_> = (0..records).map(|at| workload.keeps_errors() && at % FAILS_ONE_IN == 1).collect();
         let root = spans_each - 1;
         let mut roles = Vec::new();
         for place in 0..spans_each {
@@ -61,31 +60,39 @@ impl Traffic {
             roles.extend((0..records).map(|record| Role { record, place, parent, failed: fails(record) }));
         }
         let mut author = Author::new(workload, identity);
-        let templates = roles.chunks(batch).map(|roles| Template::new(&mut author, roles)).collect();
-        Self { identity, sampled: true, failed, templates, compressed: Vec::new() }
+        let signals = if workload == Workload::Logs { &[Signal::Logs, Signal::Traces][..] } else { &[Signal::Traces] };
+        let requests = roles.chunks(batch).flat_map(|roles| signals.iter().map(move |signal| (*signal, roles)));
+        let templates = requests.map(|(signal, roles)| Template::new(&mut author, signal, roles)).collect();
+        let wanted = failed.iter().map(|failed| *failed || workload == Workload::Paced).collect();
+        Self { identity, sampled: true, wanted, spans_each, templates, compressed: Vec::new() }
     }
 
     pub fn records_per_wave(&self) -> usize {
-        self.failed.len()
+        self.wanted.len()
     }
 
     pub fn requests_per_wave(&self) -> usize {
         self.templates.len()
     }
 
+    pub fn signal(&self, request: usize) -> Signal {
+        self.templates[request].signal
+    }
+
+    /// On average, since a request of log events has none.
     pub fn spans_per_request(&self) -> usize {
-        self.templates[0].slots.len()
+        self.spans_per_wave() / self.requests_per_wave()
     }
 
     pub fn spans_per_wave(&self) -> usize {
-        self.requests_per_wave() * self.spans_per_request()
+        self.records_per_wave() * usize::from(self.spans_each)
     }
 
     pub fn waves_for(&self, spans: f64) -> usize {
         (spans / self.spans_per_wave() as f64).ceil() as usize
     }
 
-    pub fn bytes_per_wave(&self) -> usize {
+    fn bytes_per_wave(&self) -> usize {
         self.templates.iter().map(|template| template.body.len()).sum()
     }
 
@@ -108,8 +115,8 @@ impl Traffic {
     pub fn note_due(&self, request: usize, records: &[RecordIds], due: &mut Tally) {
         for slot in &self.templates[request].slots {
             let ids = &records[slot.role.record];
-            if ids.sampled || self.failed[slot.role.record] {
-                due.add(ids.trace, slot.role.place, slot.size);
+            if ids.sampled || self.wanted[slot.role.record] {
+                due.add(ids.trace, place_of(self.signal(request), slot.role.place), slot.size);
             }
         }
     }
@@ -119,9 +126,12 @@ impl Traffic {
         &self.compressed
     }
 
+    pub fn compressed_bytes_per_wave(&self) -> usize {
+        self.compressed.first().into_iter().flatten().map(Bytes::len).sum()
+    }
+
     /// Compresses the first `waves` ahead of a run, since doing so costs more than any sampler spends on them.
     pub fn compress(&mut self, waves: usize) -> io::Result<()> {
-        let waves = waves.min(MOST_BYTES_TO_COMPRESS / self.bytes_per_wave());
         let missing: Vec<_> = (self.compressed.len()..waves).collect();
         if missing.is_empty() {
             return Ok(());
@@ -139,7 +149,7 @@ impl Traffic {
         for share in shares {
             self.compressed.extend(share?);
         }
-        let ratio = self.bytes_per_wave() as f64 / self.compressed[0].iter().map(Bytes::len).sum::<usize>() as f64;
+        let ratio = self.bytes_per_wave() as f64 / self.compressed_bytes_per_wave() as f64;
         eprintln!("compressed {} spans, {ratio:.1} to 1", missing.len() * self.spans_per_wave());
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue};
+use opentelemetry_proto::tonic::logs::v1::LogRecord;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
@@ -16,6 +17,7 @@ use super::prose::Prose;
 use crate::case::Workload;
 
 pub const BLANK_RECORD_ID: [u8; RECORD_ID_LENGTH] = [b'#'; RECORD_ID_LENGTH];
+pub const BLANK_TRACE_ID: [u8; 16] = [0xff; 16];
 const MILLISECOND: u64 = 1_000_000;
 /// Sampled, and with a parent known not to be remote.
 const FLAGS: u32 = 0x101;
@@ -53,9 +55,12 @@ impl Author {
 
     pub fn span(&mut self, place: u8, root: bool, failed: bool) -> Span {
         let (name, attributes, (filler, size)) = match self.workload {
-            Workload::Llm | Workload::Errors => ("chat", self.model_call(), ("gen_ai.input.messages", 2_500)),
+            Workload::Shipped | Workload::Llm | Workload::Errors | Workload::Paced => {
+                ("chat", self.answered_call(), ("gen_ai.input.messages", 2_500))
+            }
+            Workload::Logs => ("chat", self.model_call(), ("note", 600)),
             Workload::Agent if place.is_multiple_of(2) => {
-                ("chat", self.model_call(), ("gen_ai.input.messages", 21_000))
+                ("chat", self.answered_call(), ("gen_ai.input.messages", 21_000))
             }
             Workload::Agent => ("execute_tool", self.tool_call(), ("gen_ai.tool.call.result", 1_000)),
             Workload::Small if self.identity == Identity::Stated => ("step", stated_step(root), ("note", 300)),
@@ -65,7 +70,7 @@ impl Author {
         let took = self.prose.rng.random_range(MILLISECOND..900 * MILLISECOND);
         let failure = || Status { code: StatusCode::Error.into(), message: "the model timed out".into() };
         let mut span = Span {
-            trace_id: vec![0; 16],
+            trace_id: BLANK_TRACE_ID.into(),
             span_id: vec![0; 8],
             parent_span_id: vec![0; if root { 0 } else { 8 }],
             flags: FLAGS,
@@ -84,6 +89,24 @@ impl Author {
         span
     }
 
+    pub fn log_event(&mut self) -> LogRecord {
+        LogRecord {
+            time_unix_nano: self.now,
+            event_name: "gen_ai.client.inference.operation.details".into(),
+            attributes: vec![
+                text("gen_ai.input.messages", self.prose.text(1_400)),
+                text("gen_ai.output.messages", self.prose.text(500)),
+            ],
+            trace_id: BLANK_TRACE_ID.into(),
+            span_id: vec![0; 8],
+            ..LogRecord::default()
+        }
+    }
+
+    fn answered_call(&mut self) -> Vec<KeyValue> {
+        [self.model_call(), vec![text("gen_ai.output.messages", self.prose.text(500))]].concat()
+    }
+
     fn model_call(&mut self) -> Vec<KeyValue> {
         vec![
             text("gen_ai.operation.name", "chat"),
@@ -98,7 +121,6 @@ impl Author {
             text("server.address", "llm-gateway"),
             number("server.port", 443),
             text("user.id", self.token("")),
-            text("gen_ai.output.messages", self.prose.text(500)),
         ]
     }
 

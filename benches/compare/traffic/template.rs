@@ -3,12 +3,12 @@
 use bytes::Bytes;
 use prost::Message;
 
-use super::ids::{RECORD_ID_LENGTH, RecordIds};
-use super::spans::{self, Author, BLANK_RECORD_ID};
+use super::ids::RecordIds;
+use super::spans::{self, Author, BLANK_RECORD_ID, BLANK_TRACE_ID};
+use crate::case::Signal;
 
-// prost writes fields in order, so a span starts with its three ids, each after a tag and a length.
-const TRACE_ID_AT: usize = 2;
-const SPAN_ID_AT: usize = TRACE_ID_AT + 16 + 2;
+// prost writes fields in order, so the other ids follow the trace id, each after a tag and a length.
+const SPAN_ID_AT: usize = 16 + 2;
 const PARENT_ID_AT: usize = SPAN_ID_AT + 8 + 2;
 
 /// A span's part in a wave.
@@ -24,32 +24,38 @@ pub struct Role {
 pub struct Slot {
     pub role: Role,
     pub size: usize,
-    /// From the start of the first span's field.
+    /// Of its trace id, from the start of the first span's field.
     at: usize,
-    /// From the start of this span.
+    /// From its trace id.
     record_id_at: Option<usize>,
 }
 
 pub struct Template {
+    pub signal: Signal,
     pub body: Bytes,
     pub slots: Vec<Slot>,
     spans_at: usize,
 }
 
 impl Template {
-    pub fn new(author: &mut Author, roles: &[Role]) -> Self {
+    pub fn new(author: &mut Author, signal: Signal, roles: &[Role]) -> Self {
         let mut fields = Vec::new();
         let mut slots = Vec::new();
         for &role in roles {
-            let span = author.span(role.place, role.parent.is_none(), role.failed).encode_to_vec();
-            fields.extend(field(2, &span));
-            let record_id_at = span.windows(RECORD_ID_LENGTH).position(|window| window == BLANK_RECORD_ID);
-            slots.push(Slot { role, size: span.len(), at: fields.len() - span.len(), record_id_at });
+            let item = match signal {
+                Signal::Traces => author.span(role.place, role.parent.is_none(), role.failed).encode_to_vec(),
+                Signal::Logs => author.log_event().encode_to_vec(),
+            };
+            fields.extend(field(2, &item));
+            let find = |blank: &[u8]| item.windows(blank.len()).position(|window| window == blank);
+            let ids_at = find(&BLANK_TRACE_ID).expect("every item has a trace id");
+            let record_id_at = find(&BLANK_RECORD_ID).map(|at| at - ids_at);
+            slots.push(Slot { role, size: item.len(), at: fields.len() - item.len() + ids_at, record_id_at });
         }
         let scope_spans = [&field(1, &spans::scope().encode_to_vec())[..], &fields].concat();
         let resource_spans = [field(1, &spans::resource().encode_to_vec()), field(2, &scope_spans)].concat();
         let body = Bytes::from(field(1, &resource_spans));
-        Self { spans_at: body.len() - fields.len(), body, slots }
+        Self { signal, spans_at: body.len() - fields.len(), body, slots }
     }
 
     /// Writes the ids of a wave's records into a copy of `body`.
@@ -58,9 +64,9 @@ impl Template {
             let span = &mut copy[self.spans_at + slot.at..];
             let mut write = |at: usize, id: &[u8]| span[at..at + id.len()].copy_from_slice(id);
             let ids = &records[slot.role.record];
-            write(TRACE_ID_AT, &ids.trace);
+            write(0, &ids.trace);
             write(SPAN_ID_AT, &ids.span(slot.role.place));
-            if let Some(parent) = slot.role.parent {
+            if let Some(parent) = slot.role.parent.filter(|_| self.signal == Signal::Traces) {
                 write(PARENT_ID_AT, &ids.span(parent));
             }
             if let Some(at) = slot.record_id_at {
