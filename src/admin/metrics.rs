@@ -35,6 +35,8 @@ const COUNTERS: &[Instrument] = &[
     ("spans.lost", "Spans that an exporter gave up.", lost),
     ("decisions", "Records decided.", decisions),
     ("records.closed", "Records decided, by what closed them.", |status| by("closed_by", &status.records.closed_by)),
+    ("records.outside", "Traces outside records.match.", |status| by("app", &status.records.outside_by_app)),
+    ("log.events.invalid", "GenAI log events that were malformed.", |status| one(status.invalid_log_events as f64)),
     ("storage.damaged", "Places in the storage directory that could not be read back.", |status| {
         status.storage.iter().flat_map(|storage| one(storage.damaged as f64)).collect()
     }),

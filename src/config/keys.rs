@@ -99,7 +99,8 @@ const SERVER_TLS: &[Key] = &[
 
 const RECORDS: &[Key] = &[
     key("settle", WAIT, Is("5s"), "A record whose root has arrived is decided after this long without a new span."),
-    key("remote_settle", WAIT, Is("30s"), "The same, for a record whose top span has a remote parent."),
+    key("remote_settle", WAIT, Is("30s"), "The same, for a record whose top span has a remote parent or a root mark."),
+    key("llm_wait", WAIT, Is("1m"), "How long a trace that lacks only an LLM span to be in `match` is kept for one."),
     key("idle", PERIOD, Is("5m"), "Any record is decided after this long without a new span."),
     key("max_age", PERIOD, Is("1h"), "A record is decided once it has been open this long."),
     key("max_size_mib", Whole { min: 1, max: MAX_MIB }, Is("64"), "A record is decided once it has grown this large."),
@@ -313,15 +314,21 @@ pub(super) const ROUTE: &[Key] = &[
         "signals",
         List(&Choice(&["traces", "metrics", "logs"])),
         Is("[traces]"),
-        "The signals that it takes. Metrics and logs pass through untouched.",
+        "The signals that it takes. Metrics and logs pass through, but with traces a GenAI log event follows its record.",
+    ),
+    key(
+        "attach_logs",
+        Bool,
+        Is("false"),
+        "Sends a record's GenAI log events as events on their spans, and not as logs.",
     ),
     key("stamp_spans", Choice(&["root", "all"]), Is("root"), "Which spans of a record carry the stamp."),
     key(
         "stamp_prefix",
         Text,
         Unset,
-        "Repeats `sample_rate`, `eval_decision_reason` and `sampled` under this literal prefix, such as \
-         `langfuse.trace.metadata.`",
+        "Repeats `sample_rate`, `eval_decision_reason`, `sampled`, `weight` and `record_id` under this literal \
+         prefix, such as `langfuse.trace.metadata.`",
     ),
     key(
         "forward_headers",

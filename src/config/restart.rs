@@ -67,7 +67,17 @@ fn exporter_changes(old: &[Exporter], new: &[Exporter]) -> Vec<String> {
 }
 
 fn route_changes(name: &str, old: &Route, new: &Route) -> Vec<String> {
-    let Route { records, decisions, apps, signals, stamp_all_spans, stamp_prefix, forward_headers, when_full } = old;
+    let Route {
+        records,
+        decisions,
+        apps,
+        signals,
+        stamp_all_spans,
+        stamp_prefix,
+        attach_logs,
+        forward_headers,
+        when_full,
+    } = old;
     let keys = [
         ("records", *records != new.records),
         ("decisions", *decisions != new.decisions),
@@ -75,6 +85,7 @@ fn route_changes(name: &str, old: &Route, new: &Route) -> Vec<String> {
         ("signals", *signals != new.signals),
         ("stamp_spans", *stamp_all_spans != new.stamp_all_spans),
         ("stamp_prefix", *stamp_prefix != new.stamp_prefix),
+        ("attach_logs", *attach_logs != new.attach_logs),
         ("forward_headers", *forward_headers != new.forward_headers),
         ("when_full", *when_full != new.when_full),
     ];

@@ -86,6 +86,7 @@ pub struct ClientTls {
 pub struct Records {
     pub settle: Duration,
     pub remote_settle: Duration,
+    pub llm_wait: Duration,
     pub idle: Duration,
     pub max_age: Duration,
     /// Bytes.
@@ -113,6 +114,7 @@ pub struct Route {
     pub signals: Vec<Signal>,
     pub stamp_all_spans: bool,
     pub stamp_prefix: Option<String>,
+    pub attach_logs: bool,
     pub forward_headers: bool,
     pub when_full: WhenFull,
 }

@@ -129,6 +129,7 @@ fn remembered(memo: &Memo, now: Moment) -> Explanation {
         }
         Outcome::Outside { .. } => "the trace is outside records.match, so it got no decision",
         Outcome::Context { .. } => "the trace's spans state their own record ids; ask for one of those",
+        Outcome::Further { .. } => "the trace holds several requests; ask for one as TRACE-SPAN, by its root",
         Outcome::Evaluation => "the trace is an evaluator's own, and a judge is never judged",
     };
     Explanation { state: State::NotARecord, explanation: format!("not a record: {why}"), app, ..Explanation::default() }

@@ -122,12 +122,17 @@ impl Intake {
         if !policy.routes.takes(signal) {
             return Ok(Receipt { is_first_dropped: core.stats.count(dropped, 1) == 0, ..Receipt::default() });
         }
+        if signal == Signal::Logs {
+            core.take_logs(request, headers, &policy, now)?;
+            self.count(passed);
+            return Ok(Receipt::default());
+        }
         let cost = Bulk { index: 0, payload: request.len() };
         core.check(cost)?;
         let _admitted = core.admit(cost, &policy)?;
         core.step(now, |step| {
             step.unstored += request.len();
-            policy.routes.whole(signal, request, headers, &mut step.out.items);
+            policy.routes.metrics(request, headers, &mut step.out.items);
         });
         self.count(passed);
         Ok(Receipt::default())

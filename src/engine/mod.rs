@@ -8,8 +8,10 @@ pub mod explain;
 pub mod fleet;
 mod intake;
 pub mod keeper;
+mod logs;
 pub mod member;
 mod outlet;
+mod outside;
 mod restoring;
 mod room;
 mod scoring;
@@ -38,7 +40,7 @@ use self::state::{Cell, Offline, State};
 use self::step::Core;
 use crate::config::Settings;
 use crate::memory::Shares;
-use crate::record::Ruling;
+use crate::record::{Policy, Ruling};
 use crate::route::queue::Queue;
 use crate::time::{Moment, Wall};
 
@@ -58,10 +60,12 @@ impl Engine {
     /// For stored traffic. `judge` decides in the controller's place, and neither storage nor a ledger is used.
     pub fn offline(settings: &Settings, judge: Option<Judge>) -> Self {
         let settings = Settings { ledger: None, ..settings.clone() };
+        let mut policy = Policy::new(&settings);
+        policy.gives_weight = judge.is_none();
         let offline = Some(Offline { judge, rulings: Default::default() });
         let mut state = State::new(&settings, Seed::default(), Moment::default());
         state.gate.get_mut().is_unbroken = true;
-        Self(Core::new(State { cells: [Cell::default()].into(), offline, ..state }))
+        Self(Core::new(State { cells: [Cell::default()].into(), policy: Arc::new(policy).into(), offline, ..state }))
     }
 
     pub fn intake(&self) -> Intake {

@@ -169,10 +169,12 @@ impl Core {
     fn shed(&self, mut excess: usize, medium: Medium, policy: &Policy, now: Moment) {
         let origins = self.meters.origins.total() / self.open_records().max(1);
         let besides = Bulk::index(origins + policy.routes.decision_exporters * DECISION_BYTES);
-        let mut apps = HashMap::<Option<Name>, (usize, Vec<_>)>::new();
+        let (mut apps, mut awaiting) = (HashMap::<Option<Name>, (usize, Vec<_>)>::new(), Vec::new());
         self.census(|record, waits_for_others| {
             let bytes = self.weigh(record.bulk + besides, medium);
-            if bytes > 0 {
+            if bytes > 0 && record.awaits_llm {
+                awaiting.push((record.opened, record.key, bytes));
+            } else if bytes > 0 {
                 let (total, records) = apps.entry(record.app.cloned()).or_default();
                 *total += bytes;
                 records.push((waits_for_others, record.opened, record.key, bytes));
@@ -182,6 +184,14 @@ impl Core {
         apps.iter_mut().for_each(|(_, records)| records.sort_unstable_by_key(|record| Reverse((record.0, record.1))));
         let mut by_size: BinaryHeap<_> = apps.iter().enumerate().map(|(place, app)| (app.0, place)).collect();
         let mut keys = Vec::new();
+        // Traces that only wait in case an LLM span comes go first.
+        awaiting.sort_unstable_by_key(|(opened, ..)| Reverse(*opened));
+        while excess > 0
+            && let Some((_, key, bytes)) = awaiting.pop()
+        {
+            keys.push(key);
+            excess = excess.saturating_sub(bytes);
+        }
         while excess > 0
             && let Some((total, place)) = by_size.pop()
         {

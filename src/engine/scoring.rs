@@ -97,7 +97,7 @@ fn decided<'a>(ruling: &'a Ruling, no_app: &'a Name) -> Option<DecidedRecord<'a>
         labels: &ruling.outline.labels,
         cluster: ruling.outline.draw.to_bits(),
         rate: verdict.rate,
-        requests: 1.0,
+        requests: ruling.fate.requests(),
         lot: match verdict.reason {
             EvalDecisionReason::Evaluated | EvalDecisionReason::NotConfigured => Lot::Chosen,
             EvalDecisionReason::NotSampled => Lot::NotSampled,

@@ -136,9 +136,9 @@ impl State {
         self.policy.lock().clone()
     }
 
-    /// Sorts ids by their shard.
+    /// Sorts ids by their shard, which the records of a trace share.
     pub fn order_of(&self, id: RecordId) -> u64 {
-        self.shard_hasher.hash_one(u128::from_le_bytes(id.0))
+        self.shard_hasher.hash_one(id.family())
     }
 
     pub fn place_of(&self, order: u64) -> usize {

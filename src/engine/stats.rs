@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use super::outside::Outside;
 use crate::name::Name;
 use crate::record::Ruling;
 use crate::route::fate::ClosedBy;
@@ -34,6 +35,7 @@ pub enum Count {
     MetricsDropped,
     LogsPassed,
     LogsDropped,
+    LogEventsInvalid,
     Damaged,
     ReloadsApplied,
     ReloadsFailed,
@@ -50,6 +52,7 @@ pub(super) struct Tallies {
     /// By app, then rule.
     pub series: BTreeMap<(Option<Name>, Option<Name>), Counters>,
     pub closed_by: [u64; ClosedBy::ALL.len()],
+    pub outside: Outside,
     /// Oldest first.
     pub recent: VecDeque<(Wall, Ruling)>,
     /// The last day's, by their starts.

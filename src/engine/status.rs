@@ -51,6 +51,9 @@ pub struct Status {
     pub exporters: Vec<Exporter>,
     /// Requests of metrics and of logs, by what became of them.
     pub signals: BTreeMap<String, Counts>,
+    /// GenAI log events that were malformed, and so joined no record.
+    #[serde(default)]
+    pub invalid_log_events: u64,
     pub memory: Memory,
     pub storage: Option<Storage>,
     pub ledger: Option<Health>,
@@ -65,6 +68,11 @@ pub struct Records {
     /// Decisions, by what closed their records.
     #[serde(default)]
     pub closed_by: Counts,
+    /// Traces outside `records.match`.
+    #[serde(default)]
+    pub outside: u64,
+    #[serde(default)]
+    pub outside_by_app: Counts,
     /// How far back a record is sure not to be decided again.
     pub chosen_horizon_seconds: u32,
     pub skipped_horizon_seconds: u32,
@@ -350,6 +358,7 @@ impl Observer {
                 ("metrics".into(), counts(&[("passed", Count::MetricsPassed), ("dropped", Count::MetricsDropped)])),
                 ("logs".into(), counts(&[("passed", Count::LogsPassed), ("dropped", Count::LogsDropped)])),
             ]),
+            invalid_log_events: core.stats.get(Count::LogEventsInvalid),
             memory: Memory { used_bytes: core.memory_used(), limit_bytes: core.shares.limit },
             storage: core.disk.as_ref().map(|disk| Storage {
                 health: disk.fault().into(),
@@ -388,8 +397,11 @@ impl Observer {
         let [chosen, skipped] = horizons.fold([u32::MAX; 2], |a, b| [a[0].min(b[0]), a[1].min(b[1])]);
         let closings = ClosedBy::ALL.iter().map(|closed_by| closed_by.as_str().to_owned());
         let closed_by = closings.zip(self.0.stats.decided.lock().closed_by).collect();
+        let outside_by_app = self.0.stats.decided.lock().outside.by_app();
         Records {
             open: self.0.open_records(),
+            outside: outside_by_app.values().sum(),
+            outside_by_app,
             closed_by,
             chosen_horizon_seconds: chosen,
             skipped_horizon_seconds: skipped,
@@ -402,6 +414,12 @@ fn warnings(gate: &Gate, decided: &Tallies) -> Vec<String> {
     let (config, book, decisions) = (&gate.config, &gate.book, reasons(decided.series.values()));
     let is_blind = config.has_budget() && config.cost_estimate.is_none() && !book.cost_was_reported;
     let all = [
+        (
+            decided.series.is_empty() && decided.outside.has_run_without_llm(),
+            "traces are arriving, but none has become a record: records.match asks for an LLM span, and they have \
+             none in a convention that evalsieve reads. Most likely the model calls are not instrumented; store some \
+             traffic and run `evalsieve inspect` on it, or match on attributes of your own",
+        ),
         (
             is_blind && decisions[&EvalDecisionReason::Evaluated] > 0,
             "the budget limits nothing: records are being chosen, but no cost above zero has been reported and \

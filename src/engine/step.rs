@@ -6,10 +6,11 @@ use parking_lot::{MutexGuard, RwLock};
 
 use super::Count;
 use super::state::State;
-use crate::record::{Filed, Output, Policy, Shard};
+use crate::record::{Filed, Key, Output, Policy, Shard};
 use crate::sampling::account::RecordId;
 use crate::sampling::gate::Gate;
-use crate::sampling::report::Report;
+use crate::sampling::money::Money;
+use crate::sampling::report::{Content, Report};
 use crate::time::Moment;
 
 /// Roughly an entry that waits for storage.
@@ -89,6 +90,21 @@ impl<'a> Step<'a> {
         self.out.filed.extend(unknown.map(|report| Filed::unmatched(report, received_here)));
     }
 
+    /// A cost that names only a trace with several records goes to the oldest chosen one that lacks it.
+    fn readdress(&mut self, report: Report) -> Report {
+        let (Some(trace), &Content::Cost { source, .. }) = (report.record, &report.content) else { return report };
+        let chosen = self.in_shard_of(trace, |shard, _, _| shard.chosen_in(trace, report.tenant));
+        if chosen.is_empty() {
+            return report;
+        }
+        let gate = self.gate();
+        let account = |key: &Key| gate.book.account(&key.id.of_tenant(key.tenant));
+        let has_begun = |key: &&Key| account(key).is_some_and(|account| account.has_evaluation_of(source));
+        let lacks = |key: &&Key| account(key).is_none_or(|account| account.reported() == Money::ZERO);
+        let payee = chosen.iter().find(has_begun).or_else(|| chosen.iter().find(lacks)).or(chosen.last());
+        Report { record: payee.map(|key| key.id), ..report }
+    }
+
     fn carry_out(mut self) {
         let (state, now) = (self.state, self.now);
         while !self.out.errands.is_empty() {
@@ -99,12 +115,17 @@ impl<'a> Step<'a> {
             }
         }
         for report in std::mem::take(&mut self.out.reports).into_iter().filter(|_| state.offline.is_none()) {
+            let report = self.readdress(report);
             self.share(&report);
             self.file(report, true);
         }
         self.keep_scores();
         self.tell();
-        let Output { mut items, filed, rulings, .. } = self.out;
+        let Output { mut items, filed, rulings, outside, .. } = self.out;
+        if !outside.is_empty() {
+            let tallies = &mut *state.stats.decided.lock();
+            outside.iter().for_each(|fate| tallies.outside.count(fate));
+        }
         for Filed { report, subject, ours, received_here } in filed {
             let fresh = state.gate_at(now).report(report, subject, ours);
             let counted = if fresh { Count::CostCounted } else { Count::CostRepeated };

@@ -20,6 +20,8 @@ use crate::time::{self, Millis};
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FlowKey {
     pub signal: Signal,
+    /// Its requests pass through as they came, and so cannot be joined.
+    pub is_whole: bool,
     /// Those that are forwarded.
     pub headers: Arc<[(String, Vec<u8>)]>,
 }
@@ -122,11 +124,12 @@ impl Attempt {
             (self.link.max_request_size.min(self.outlet.shares().usable / 16), self.link.max_span_size);
         let is_oversize = |piece: &Piece| piece.size_after(None) > max_span_size;
         let (mut answer, mut has_oversize) = (Answer::Dropped, pieces.iter().any(is_oversize));
+        let is_all_or_nothing = self.link.wants_whole_records && self.key.signal == Signal::Traces;
         if has_oversize {
             self.outcome.cause = Some(format!("a span is larger than max_request_size, {max_span_size} bytes"));
         }
         while let Some(rest @ [first, ..]) = pieces.get(self.progress.done..) {
-            if has_oversize && self.link.wants_whole_records && self.progress.sent == 0 {
+            if has_oversize && is_all_or_nothing && self.progress.sent == 0 {
                 self.progress.lose(rest.len(), Loss::TooLarge);
                 break;
             }

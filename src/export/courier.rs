@@ -129,7 +129,7 @@ impl Dispatcher {
     }
 
     fn take_new_items(&mut self, now: Steady) {
-        let mut key = FlowKey { signal: Signal::Traces, headers: Arc::default() };
+        let mut key = FlowKey { signal: Signal::Traces, is_whole: false, headers: Arc::default() };
         loop {
             let items = self.outlet.queue().take(SLICE);
             for Queued { id, item, .. } in &items {
@@ -137,9 +137,8 @@ impl Dispatcher {
                 if *key.headers != *headers {
                     key.headers = headers.into();
                 }
-                let whole = if let Cargo::Whole { signal, .. } = item.cargo { Some(signal) } else { None };
-                key.signal = whole.unwrap_or(Signal::Traces);
-                self.schedule.add(&key, *id, item.size(), whole.is_none(), now);
+                (key.signal, key.is_whole) = (item.signal(), matches!(item.cargo, Cargo::Whole { .. }));
+                self.schedule.add(&key, *id, item.size(), !key.is_whole, now);
             }
             if items.len() < SLICE {
                 return;
@@ -172,7 +171,9 @@ impl Dispatcher {
             let is_taken = progress.sent > 0 || spans == 0;
             let taken =
                 Vec::from_iter((0..items.len()).map(|place| is_taken && is_readable.get(place) != Some(&false)));
-            let lost_requests = u64::from(answer == Answer::Dropped && key.signal != Signal::Traces);
+            let spanless = items.iter().filter(|queued| queued.item.is_spanless()).count() as u64;
+            let lost_requests =
+                if answer == Answer::Dropped { spanless } else { spanless.min(progress.lost.iter().sum()) };
             self.finish(&items, &taken, progress.lost, lost_requests, cause.as_deref(), now);
         } else if progress.has_begun() {
             batch.keep_alone(now.steady);
@@ -186,7 +187,7 @@ impl Dispatcher {
             self.trouble.note(cause, is_failure && self.schedule.failing_since(&key).is_some());
         }
         if self.schedule.is_held(&key) && self.questions.is_empty() && self.trouble.should_ask(now.steady) {
-            let (link, FlowKey { signal, headers }) = (self.link.clone(), key.clone());
+            let (link, FlowKey { signal, headers, .. }) = (self.link.clone(), key.clone());
             self.questions
                 .spawn(async move { Some(link.sender.send(signal, Bytes::new(), &headers).await.err()?.to_string()) });
         }
@@ -201,7 +202,7 @@ impl Dispatcher {
                 let Progress { sent, lost: earlier, .. } = self.progress.remove(id).unwrap_or_default();
                 lost.iter_mut().zip(earlier).for_each(|(total, more)| *total += more);
                 lost[*loss as usize] += item.spans().saturating_sub(sent + earlier.iter().sum::<u64>());
-                lost_requests += u64::from(matches!(item.cargo, Cargo::Whole { .. }));
+                lost_requests += u64::from(item.is_spanless());
                 taken.push(sent > 0);
             }
             self.finish(&items, &taken, lost, lost_requests, self.trouble.latest_cause(), now);
@@ -230,6 +231,13 @@ impl Dispatcher {
         now: Moment,
     ) {
         let (queue, exporter) = (self.outlet.queue(), &*self.outlet.queue().name);
+        // Log events, and the spans made to carry them, are pieces that no sender sent as spans.
+        let mut left: u64 = items.iter().map(|queued| queued.item.spans()).sum();
+        let lost = lost.map(|pieces| {
+            let spans = pieces.min(left);
+            left -= spans;
+            spans
+        });
         for (loss, spans) in Loss::ALL.into_iter().zip(lost).filter(|(_, spans)| *spans > 0) {
             warn_seldom!(
                 exporter,

@@ -8,6 +8,7 @@ use super::ids::{IdMessage, name, text};
 use super::{number_in, numbered};
 use crate::name::Name;
 use crate::record::memo::{Memo, Second};
+use crate::record::root::{RootTraits, Standing};
 use crate::route::fate::{ClosedBy, Fate, Outcome};
 use crate::sampling::EvalDecisionReason;
 use crate::sampling::account::CostSource;
@@ -36,17 +37,35 @@ pub struct MemoMessage {
     /// In a journal: its number in the frame.
     #[prost(uint32, tag = "6")]
     pub fate_number: u32,
+    #[prost(fixed64, tag = "7")]
+    root_end: u64,
+    #[prost(uint32, tag = "8")]
+    root_standing: u32,
+    #[prost(fixed32, tag = "9")]
+    root_digest: u32,
 }
 
 impl MemoMessage {
     /// The fate is left to the caller.
     pub fn of(memo: &Memo) -> Self {
-        let Memo { key, at, draw, root, fate: _ } = *memo;
-        Self { key: key.into(), at: at.0, draw, root: u64::from_be_bytes(root), fate: None, fate_number: 0 }
+        let Memo { key, at, draw, root, traits, fate: _ } = *memo;
+        Self {
+            key: key.into(),
+            at: at.0,
+            draw,
+            root: u64::from_be_bytes(root),
+            fate: None,
+            fate_number: 0,
+            root_end: traits.end,
+            root_standing: traits.standing.0,
+            root_digest: traits.digest,
+        }
     }
 
     pub fn with(&self, fate: Arc<Fate>) -> Memo {
-        Memo { key: self.key.into(), at: Second(self.at), draw: self.draw, root: self.root.to_be_bytes(), fate }
+        let traits =
+            RootTraits { end: self.root_end, standing: Standing(self.root_standing), digest: self.root_digest };
+        Memo { key: self.key.into(), at: Second(self.at), draw: self.draw, root: self.root.to_be_bytes(), traits, fate }
     }
 }
 
@@ -54,7 +73,7 @@ impl MemoMessage {
 pub struct FateMessage {
     #[prost(string, optional, tag = "1")]
     app: Option<String>,
-    #[prost(oneof = "OutcomeMessage", tags = "2, 3, 4, 5")]
+    #[prost(oneof = "OutcomeMessage", tags = "2, 3, 4, 5, 6")]
     outcome: Option<OutcomeMessage>,
 }
 
@@ -70,6 +89,9 @@ enum OutcomeMessage {
     Context(bool),
     #[prost(message, tag = "5")]
     Evaluation(()),
+    /// Whether the record was chosen.
+    #[prost(bool, tag = "6")]
+    Further(bool),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -92,6 +114,9 @@ struct DecidedMessage {
     ours: bool,
     #[prost(message, optional, tag = "9")]
     cause: Option<CauseMessage>,
+    /// Absent for 1.
+    #[prost(double, optional, tag = "20")]
+    requests: Option<f64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -113,7 +138,7 @@ struct CauseMessage {
 impl From<&Fate> for FateMessage {
     fn from(fate: &Fate) -> Self {
         let outcome = match &fate.outcome {
-            Outcome::Decided { verdict, closed_by, ours } => OutcomeMessage::Decided(DecidedMessage {
+            Outcome::Decided { verdict, closed_by, ours, requests } => OutcomeMessage::Decided(DecidedMessage {
                 reason: number_in(&EvalDecisionReason::ALL, verdict.reason),
                 rate: verdict.rate,
                 configured_rate: verdict.configured_rate,
@@ -122,10 +147,12 @@ impl From<&Fate> for FateMessage {
                 day: verdict.day,
                 closed_by: closed_by.map(|closed_by| number_in(CLOSINGS, closed_by)),
                 ours: *ours,
+                requests: Some(*requests).filter(|requests| *requests != 1.0),
                 cause: verdict.cause.map(Into::into),
             }),
             Outcome::Outside { awaits_llm } => OutcomeMessage::Outside(*awaits_llm),
             Outcome::Context { chosen } => OutcomeMessage::Context(*chosen),
+            Outcome::Further { chosen } => OutcomeMessage::Further(*chosen),
             Outcome::Evaluation => OutcomeMessage::Evaluation(()),
         };
         Self { app: text(&fate.app), outcome: Some(outcome) }
@@ -147,9 +174,11 @@ impl FateMessage {
                 },
                 closed_by: decided.closed_by.map(|number| numbered(CLOSINGS, number).unwrap_or(ClosedBy::Idle)),
                 ours: decided.ours,
+                requests: decided.requests.unwrap_or(1.0),
             },
             OutcomeMessage::Outside(awaits_llm) => Outcome::Outside { awaits_llm },
             OutcomeMessage::Context(chosen) => Outcome::Context { chosen },
+            OutcomeMessage::Further(chosen) => Outcome::Further { chosen },
             OutcomeMessage::Evaluation(()) => Outcome::Evaluation,
         };
         Some(Fate { app: name(self.app), outcome })

@@ -28,6 +28,9 @@ pub struct QueuedMessage {
     /// In place of spans.
     #[prost(message, optional, tag = "7")]
     whole: Option<WholeMessage>,
+    /// The parcels leave as logs.
+    #[prost(bool, tag = "20")]
+    is_logs: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -60,6 +63,10 @@ struct StampingMessage {
     extra_prefix: Option<String>,
     #[prost(message, optional, boxed, tag = "5")]
     decision: Option<Box<DecisionSpanMessage>>,
+    #[prost(string, optional, tag = "6")]
+    record_id: Option<String>,
+    #[prost(bool, tag = "7")]
+    is_repeated: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -80,6 +87,8 @@ struct DecisionSpanMessage {
     end: u64,
     #[prost(uint32, tag = "8")]
     origin: u32,
+    #[prost(bool, tag = "9")]
+    bears_stamp: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -97,13 +106,14 @@ impl QueuedMessage {
         let (record, essential) = (item.record.map(Into::into), item.essential);
         let mut message = Self { exporter: exporter.into(), id, record, essential, ..Self::default() };
         match &item.cargo {
-            Cargo::Spans { parcels, stamping } => {
+            Cargo::Spans { parcels, .. } | Cargo::Logs { parcels } => {
                 message.parcels.extend(parcels.iter().map(|Parcel { origin, payload, spans }| ParcelMessage {
                     origin: frame.origin(origin),
                     payload: frame.payload(payload),
                     spans: *spans,
                 }));
-                message.stamping = stamping.as_ref().map(|stamping| StampingMessage::of(stamping, frame));
+                message.is_logs = item.signal() == Signal::Logs;
+                message.stamping = item.stamping().map(|stamping| StampingMessage::of(stamping, frame));
             }
             Cargo::Whole { signal, request, headers } => {
                 let (signal, request) = (number_in(SIGNALS, *signal), frame.payload(request));
@@ -125,7 +135,8 @@ impl QueuedMessage {
                 for ParcelMessage { origin, payload, spans } in self.parcels {
                     parcels.push(Parcel { origin: frame.origin(origin)?, payload: frame.payload(payload)?, spans });
                 }
-                Cargo::Spans { parcels, stamping: self.stamping.and_then(|stamping| stamping.read(frame)) }
+                let stamping = self.stamping.and_then(|stamping| stamping.read(frame));
+                if self.is_logs { Cargo::Logs { parcels } } else { Cargo::Spans { parcels, stamping } }
             }
         };
         Some(Item { cargo, record: self.record.map(Into::into), essential: self.essential })
@@ -143,12 +154,15 @@ impl StampingMessage {
             root: u64::from_be_bytes(span.root),
             end: span.end,
             origin: frame.origin(&span.origin),
+            bears_stamp: span.bears_stamp,
         });
         Self {
             fate: frame.fate(&stamping.fate),
             ends_with_root: stamping.ends_with_root,
             on_every_span: stamping.on_every_span,
             extra_prefix: text(&stamping.extra_prefix),
+            record_id: stamping.record_id.as_deref().map(str::to_owned),
+            is_repeated: stamping.is_repeated,
             decision: decision.map(Box::new),
         }
     }
@@ -164,6 +178,7 @@ impl StampingMessage {
                 root: span.root.to_be_bytes(),
                 end: span.end,
                 origin: frame.origin(span.origin)?,
+                bears_stamp: span.bears_stamp,
             }))
         });
         Some(Stamping {
@@ -171,6 +186,8 @@ impl StampingMessage {
             ends_with_root: self.ends_with_root,
             on_every_span: self.on_every_span,
             extra_prefix: name(self.extra_prefix),
+            record_id: self.record_id.map(Into::into),
+            is_repeated: self.is_repeated,
             decision,
         })
     }

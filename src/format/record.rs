@@ -10,7 +10,8 @@ use super::{number_in, numbered};
 use crate::name::Name;
 use crate::record::context::ContextHead;
 use crate::record::fleet::Part;
-use crate::record::open::{Basis, Head, Identity, Rare};
+use crate::record::open::{Basis, Head, Identity, LlmWait, Rare};
+use crate::record::root::Further;
 use crate::record::spans::{Counts, Delta, Mark};
 use crate::record::tops::{Rank, Top, TopKind};
 use crate::route::held::Held;
@@ -18,6 +19,7 @@ use crate::time::Steady;
 
 const BASES: &[Basis] = &[Basis::Unsalted, Basis::RecordForNow, Basis::Record, Basis::Conversation, Basis::Answered];
 const TOP_KINDS: &[TopKind] = &[TopKind::Orphan, TopKind::RemoteParent, TopKind::Root];
+const LLM_WAITS: &[LlmWait] = &[LlmWait::NotBegun, LlmWait::Waiting, LlmWait::Over];
 /// A span's id, its parent's, and its bits.
 const MARK_BYTES: usize = 20;
 
@@ -51,6 +53,11 @@ pub struct FactsMessage {
     traces: Vec<IdMessage>,
     #[prost(bytes = "vec", tag = "13")]
     marks: Vec<u8>,
+    /// These two are set for a further record of a trace.
+    #[prost(message, optional, tag = "14")]
+    further_trace: Option<IdMessage>,
+    #[prost(fixed64, tag = "15")]
+    further_root: u64,
     #[prost(message, optional, tag = "20")]
     labelling: Option<LabellingMessage>,
 }
@@ -79,7 +86,7 @@ impl From<RankMessage> for Rank {
 
 fn mark_bytes(marks: &[Mark]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(marks.len() * MARK_BYTES);
-    for Mark { id, parent, bits } in marks {
+    for Mark { id, parent, bits, .. } in marks {
         [&id[..], parent, &bits.to_le_bytes()].into_iter().for_each(|field| bytes.extend_from_slice(field));
     }
     bytes
@@ -88,7 +95,7 @@ fn mark_bytes(marks: &[Mark]) -> Vec<u8> {
 fn marks(bytes: &[u8]) -> Vec<Mark> {
     let mark = |bytes: &[u8; MARK_BYTES]| {
         let (id, rest) = bytes.split_first_chunk()?;
-        Some(Mark { id: *id, parent: *rest.first_chunk()?, bits: u32::from_le_bytes(*rest.last_chunk()?) })
+        Some(Mark { id: *id, parent: *rest.first_chunk()?, bits: u32::from_le_bytes(*rest.last_chunk()?), digest: 0 })
     };
     bytes.as_chunks().0.iter().filter_map(mark).collect()
 }
@@ -110,6 +117,8 @@ impl From<&Part> for FactsMessage {
             passed_tests: part.passed_tests.clone(),
             traces: part.traces.iter().copied().map(IdMessage::of).collect(),
             marks: mark_bytes(&part.marks),
+            further_trace: part.further.map(|further| IdMessage::of(further.trace)),
+            further_root: part.further.map_or(0, |further| u64::from_be_bytes(further.root)),
         }
     }
 }
@@ -129,6 +138,9 @@ impl From<FactsMessage> for Part {
             rank: facts.rank.map(Into::into),
             passed_tests: facts.passed_tests,
             traces: facts.traces.into_iter().map(IdMessage::bytes).collect(),
+            further: facts
+                .further_trace
+                .map(|trace| Further { trace: trace.bytes(), root: facts.further_root.to_be_bytes() }),
             marks: marks(&facts.marks),
         }
     }
@@ -152,6 +164,10 @@ pub struct OpenMessage {
     reports: Vec<WaitingReportMessage>,
     #[prost(message, required, tag = "8")]
     spans: DeltaMessage,
+    #[prost(double, optional, tag = "9")]
+    upstream: Option<f64>,
+    #[prost(uint32, tag = "10")]
+    llm_wait: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -205,6 +221,8 @@ impl OpenMessage {
         Self {
             facts: (&Part { rank: head.rare.as_ref().and_then(|rare| rare.rival), ..Part::of(head) }).into(),
             size: head.size,
+            upstream: head.rare.as_ref().and_then(|rare| rare.upstream),
+            llm_wait: number_in(LLM_WAITS, head.llm_wait),
             opened: head.opened.0,
             touched: head.touched.0,
             tops: head.tops.iter().map(top).collect(),
@@ -239,10 +257,11 @@ impl OpenMessage {
             rank,
             passed_tests,
             traces,
+            further,
             marks: _,
         } = self.facts.into();
         let reports = self.reports.into_iter().filter_map(|each| Some((each.report.read()?, each.received_here)));
-        let rare = Rare { passed_tests, reports: reports.collect(), rival: rank };
+        let rare = Rare { passed_tests, reports: reports.collect(), rival: rank, upstream: self.upstream, further };
         let head = Head {
             key,
             size: self.size,
@@ -263,6 +282,7 @@ impl OpenMessage {
             labelling,
             generation: None,
             claimed: false,
+            llm_wait: numbered(LLM_WAITS, self.llm_wait).unwrap_or(LlmWait::NotBegun),
         };
         Some((head, self.spans.read(frame)?))
     }
@@ -314,6 +334,9 @@ struct DeltaMessage {
     marks: Vec<u8>,
     #[prost(message, repeated, tag = "4")]
     held: Vec<HeldMessage>,
+    /// One for each mark.
+    #[prost(fixed32, repeated, tag = "5")]
+    digests: Vec<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -326,6 +349,12 @@ struct HeldMessage {
     id: u64,
     #[prost(bool, tag = "4")]
     passed: bool,
+    #[prost(fixed64, tag = "5")]
+    end: u64,
+    #[prost(bool, tag = "6")]
+    is_log: bool,
+    #[prost(bool, tag = "7")]
+    stored: bool,
 }
 
 impl DeltaMessage {
@@ -335,16 +364,29 @@ impl DeltaMessage {
             payload: frame.payload(&held.payload),
             id: u64::from_be_bytes(held.id),
             passed: held.passed,
+            end: held.end,
+            is_log: held.is_log,
+            stored: held.stored,
         };
-        let held = held.iter().map(message).collect();
-        Self { kept_marks: kept.marks as u64, kept_held: kept.held as u64, marks: mark_bytes(marks), held }
+        let (held, digests) = (held.iter().map(message).collect(), marks.iter().map(|mark| mark.digest).collect());
+        Self { kept_marks: kept.marks as u64, kept_held: kept.held as u64, marks: mark_bytes(marks), held, digests }
     }
 
     fn read(self, frame: &mut Reading<'_>) -> Option<Delta> {
-        let held = |HeldMessage { origin, payload, id, passed }| {
-            Some(Held { origin: frame.origin(origin)?, payload: frame.payload(payload)?, id: id.to_be_bytes(), passed })
+        let held = |HeldMessage { origin, payload, id, passed, end, is_log, stored }| {
+            Some(Held {
+                origin: frame.origin(origin)?,
+                payload: frame.payload(payload)?,
+                id: id.to_be_bytes(),
+                end,
+                is_log,
+                passed,
+                stored,
+            })
         };
         let kept = Counts { marks: self.kept_marks as usize, held: self.kept_held as usize };
-        Some(Delta { kept, marks: marks(&self.marks), held: self.held.into_iter().map(held).collect::<Option<_>>()? })
+        let mut marks = marks(&self.marks);
+        marks.iter_mut().zip(self.digests).for_each(|(mark, digest)| mark.digest = digest);
+        Some(Delta { kept, marks, held: self.held.into_iter().map(held).collect::<Option<_>>()? })
     }
 }

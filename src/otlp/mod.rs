@@ -6,6 +6,7 @@ mod embedded;
 pub mod json;
 #[allow(dead_code)]
 pub mod keys;
+pub mod logs;
 mod marks;
 pub mod origin;
 pub mod scan;

@@ -107,7 +107,7 @@ impl<'a> Scanned<'a> {
 }
 
 /// A checked and mended copy of every field but the list of children, which is field 2.
-fn own_fields(kind: Message, message: &[u8], depth: u32) -> Result<Bytes, WireError> {
+pub(super) fn own_fields(kind: Message, message: &[u8], depth: u32) -> Result<Bytes, WireError> {
     let mut own = Vec::new();
     let mut reader = Reader::new(message);
     while !reader.is_done() {

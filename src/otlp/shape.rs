@@ -1,4 +1,4 @@
-//! The shape of OTLP's trace messages, for checking bytes and mending their text without decoding them.
+//! The shape of OTLP's trace messages and log records, for checking bytes and mending their text without decoding them.
 //!
 //! Strict decoders refuse a whole request for one fault, so nothing is passed on that they would refuse.
 
@@ -24,6 +24,7 @@ pub enum Message {
     AnyValue,
     Array,
     KeyValueList,
+    LogRecord,
 }
 
 #[derive(Clone, Copy)]
@@ -69,6 +70,13 @@ impl Message {
             | (AnyValue, 2 | 3 | 8) => Kind::Varint,
             (Span, 7 | 8) | (Event, 1) | (AnyValue, 4) => Kind::Fixed64,
             (Span, 16) | (Link, 6) => Kind::Fixed32,
+            (LogRecord, 1 | 11) => Kind::Fixed64,
+            (LogRecord, 2 | 7) => Kind::Varint,
+            (LogRecord, 3 | 12) => Kind::Text,
+            (LogRecord, 5) => Kind::Nested(AnyValue),
+            (LogRecord, 6) => Kind::Nested(KeyValue),
+            (LogRecord, 8) => Kind::Fixed32,
+            (LogRecord, 9 | 10) => Kind::Bytes,
             _ => Kind::Unknown,
         }
     }

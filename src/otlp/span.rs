@@ -182,6 +182,6 @@ fn status_code(status: &[u8]) -> Result<Option<i32>, WireError> {
 }
 
 #[inline]
-fn nonzero<const N: usize>(id: &[u8]) -> Option<[u8; N]> {
+pub(super) fn nonzero<const N: usize>(id: &[u8]) -> Option<[u8; N]> {
     id.try_into().ok().filter(|id| *id != [0; N])
 }

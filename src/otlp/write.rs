@@ -8,7 +8,7 @@ use super::origin::Origin;
 use super::shape::Message;
 use super::wire::{delimited_len, put_bytes, put_header};
 
-/// One encoded span, with valid text, and the origin that it leaves under.
+/// One encoded span or log record, with valid text, and the origin that it leaves under.
 #[derive(Clone)]
 pub struct Piece {
     pub origin: Origin,
@@ -18,7 +18,11 @@ pub struct Piece {
 impl Piece {
     /// Text is checked here, so that spans which never leave are never checked.
     pub fn mended(origin: Origin, span: Bytes) -> Self {
-        match Message::Span.mend(&span) {
+        Self::mended_as(Message::Span, origin, span)
+    }
+
+    pub fn mended_as(kind: Message, origin: Origin, span: Bytes) -> Self {
+        match kind.mend(&span) {
             Cow::Borrowed(_) => Self { origin, span },
             Cow::Owned(mended) => Self { origin, span: mended.into() },
         }

@@ -4,7 +4,7 @@ use super::errand::Errand;
 use super::fleet::Claim;
 use super::key::Key;
 use super::memo::Memo;
-use super::open::{Basis, Open};
+use super::open::{Basis, LlmWait, Open};
 use super::output::{Filed, Output, Ruling};
 use super::policy::Policy;
 use super::shard::Shard;
@@ -15,10 +15,11 @@ use crate::name::Name;
 use crate::otlp::scan::NO_PARENT;
 use crate::route::Release;
 use crate::route::fate::{ClosedBy, Fate, Outcome};
+use crate::route::held::Held;
 use crate::route::stamp::DecisionSpan;
 use crate::sampling::draw::draw;
 use crate::sampling::gate::Candidate;
-use crate::sampling::rules::{Facts, Rating};
+use crate::sampling::rules::Rating;
 use crate::sampling::verdict::Verdict;
 use crate::time::Steady;
 
@@ -38,6 +39,8 @@ pub struct Closable<'a> {
     pub holds_payload: bool,
     /// Another replica should decide it.
     pub defers: bool,
+    /// It is kept only in case an LLM span comes.
+    pub awaits_llm: bool,
 }
 
 impl Shard {
@@ -91,6 +94,7 @@ impl Shard {
             bulk: open.bulk(),
             holds_payload: !open.spans.held().is_empty(),
             defers: open.head.defers(),
+            awaits_llm: open.head.llm_wait == LlmWait::Waiting,
         })
     }
 
@@ -102,16 +106,30 @@ impl Shard {
         now: Steady,
         out: &mut Output,
     ) -> Option<Closed> {
+        if self.open[place].head.is_lobby() {
+            self.empty_lobby(place, policy, out);
+            return None;
+        }
+        let has_settled = matches!(closed_by, ClosedBy::Root | ClosedBy::RemoteRoot);
+        if has_settled {
+            self.send_strays_to_lobby(place, policy, now, out);
+            self.open.set_deadline(place, None);
+        }
         let open = &self.open[place];
         let (head, closed) = (&open.head, Closed { place, closed_by });
         if head.tops.is_empty() {
-            // Only other replicas had its spans.
+            // It has only log events, or only other replicas had its spans.
             policy.routes.unjudged(None, self.dissolve(place, out).held(), &mut out.items);
             return None;
         }
         let answered = (head.basis == Basis::Answered).then(|| self.remembered.record(head.key)).flatten();
         if let Some(Fate { app, outcome: Outcome::Decided { verdict, ours, .. } }) = answered.map(|memo| &*memo.fate) {
-            let outcome = Outcome::Decided { verdict: verdict.clone(), closed_by: Some(closed_by), ours: *ours };
+            let outcome = Outcome::Decided {
+                verdict: verdict.clone(),
+                closed_by: Some(closed_by),
+                ours: *ours,
+                requests: head.upstream(),
+            };
             let fate = Fate { app: app.as_ref().or(head.app()).cloned(), outcome };
             let outline = head.outline();
             let (memo, stated_id) = self.finish(place, fate, policy, now, out);
@@ -126,10 +144,29 @@ impl Shard {
         if matching.holds(&facts) {
             return Some(closed);
         }
-        let awaits_llm = !facts.llm && matching.holds(&Facts { llm: true, ..facts });
+        let awaits_llm = matching.lacks_only_llm(&facts);
+        if awaits_llm && has_settled && !policy.records.llm_wait.is_zero() {
+            self.await_llm(place, policy, out);
+            return None;
+        }
         let fate = Fate { app: head.app().cloned(), outcome: Outcome::Outside { awaits_llm } };
-        self.finish(place, fate, policy, now, out);
+        let (memo, _) = self.finish(place, fate, policy, now, out);
+        out.outside.push(memo.fate);
         None
+    }
+
+    /// A streamed call may outlast the root. Most such traces are health checks, so stores do not wait.
+    fn await_llm(&mut self, place: Place, policy: &Policy, out: &mut Output) {
+        self.edit_open(place, policy, out, |open, _, out| {
+            open.head.llm_wait = LlmWait::Waiting;
+            if policy.routes.keeps_everything {
+                let held = open.spans.take_held_if(|_| true);
+                policy.routes.unjudged(open.head.app().cloned(), &held, &mut out.items);
+                if policy.routes.holds_chosen && open.head.may_be_chosen() {
+                    held.into_iter().for_each(|held| open.spans.hold(Held { passed: true, stored: true, ..held }));
+                }
+            }
+        });
     }
 
     pub fn candidate<'a>(&'a self, closed: Closed, policy: &'a Policy) -> Candidate<'a> {
@@ -160,7 +197,8 @@ impl Shard {
     pub fn decide(&mut self, closed: Closed, verdict: Verdict, policy: &Policy, now: Steady, out: &mut Output) {
         let head = &self.open[closed.place].head;
         let (id, outline) = (head.key.id, head.outline());
-        let outcome = Outcome::Decided { verdict, closed_by: Some(closed.closed_by), ours: true };
+        let requests = if policy.gives_weight { head.upstream() } else { 0.0 };
+        let outcome = Outcome::Decided { verdict, closed_by: Some(closed.closed_by), ours: true, requests };
         let (memo, stated_id) = self.finish(closed.place, Fate { app: head.app().cloned(), outcome }, policy, now, out);
         out.rulings.push(Ruling { id, stated_id, fate: memo.fate, outline });
     }
@@ -200,8 +238,10 @@ impl Shard {
         verdict: Verdict,
         now: Steady,
     ) -> Claim {
-        let fate =
-            Fate { app: candidate.app.cloned(), outcome: Outcome::Decided { verdict, closed_by: None, ours: true } };
+        let fate = Fate {
+            app: candidate.app.cloned(),
+            outcome: Outcome::Decided { verdict, closed_by: None, ours: true, requests: 1.0 },
+        };
         let memo = self.new_memo(key, candidate.draw, NO_PARENT, fate, now);
         Claim { memo, ticket: None, give_up: now, asked_as: Some(id.into()) }
     }
@@ -225,8 +265,11 @@ impl Shard {
         out: &mut Output,
     ) -> (Memo, Option<Box<str>>) {
         let open = self.take_open(place);
-        let root = open.head.top().map_or(NO_PARENT, |top| top.id);
-        let memo = self.new_memo(open.head.key, open.head.draw, root, fate, now);
+        let (root, traits) = open.root();
+        let memo = Memo { traits, ..self.new_memo(open.head.key, open.head.draw, root, fate, now) };
+        if let Some(further) = open.head.further().filter(|_| memo.fate.is_chosen()) {
+            self.point_to(further, memo.key.tenant, traits, true, now, out);
+        }
         let stated_id = release(*open, &memo, true, policy, out);
         self.announce(memo.clone(), out);
         (memo, stated_id)
@@ -261,21 +304,24 @@ pub(super) fn release(
 ) -> Option<Box<str>> {
     file_waiting(&mut open, Some(memo), out);
     let Open { head, spans } = open;
-    let stated = head.stated.as_deref();
+    let (stated, stated_id) = (head.stated.as_deref(), head.stated_id());
     let traces = stated.iter().flat_map(|stated| &stated.traces);
     out.errands.extend(traces.map(|trace| Errand::settled(*trace, head.key, Some(&memo.fate))));
     let decision = head.top().filter(|_| closed_here && policy.routes.tells_of(&memo.fate)).map(|top| DecisionSpan {
         record: head.key.id,
-        stated_id: stated.map(|stated| stated.id.clone()),
+        stated_id: stated_id.clone(),
         app_version: stated.and_then(|stated| stated.app_version.clone()),
         app_id: stated.and_then(|stated| stated.app_id.clone()),
-        trace: stated.and_then(|stated| stated.traces.get(usize::from(top.trace))).copied().unwrap_or(head.key.id.0),
+        trace: stated
+            .and_then(|stated| stated.traces.get(usize::from(top.trace)))
+            .copied()
+            .unwrap_or(head.trace().id.0),
         root: top.id,
         end: top.end,
         origin: top.origin.clone(),
+        bears_stamp: false,
     });
-    let release =
-        Release { fate: &memo.fate, tenant: memo.key.tenant, spans: spans.held(), root: Some(memo.root), decision };
+    let release = Release { root: Some(memo.root), decision, ..memo.late(stated_id.as_deref(), spans.held()) };
     policy.routes.release(release, &mut out.items);
-    head.stated.map(|stated| stated.id)
+    stated_id
 }

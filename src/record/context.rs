@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::errand::Errand;
 use super::intake::Arrival;
 use super::key::Key;
+use super::open::is_root;
 use super::output::Output;
 use super::policy::Policy;
 use super::restate::ShardEntry;
@@ -78,7 +79,7 @@ impl Context {
         }
     }
 
-    fn hold(&mut self, held: Vec<Held>, policy: &Policy) {
+    pub(super) fn hold(&mut self, held: Vec<Held>, policy: &Policy) {
         if policy.routes.holds_all || policy.routes.holds_chosen {
             held.into_iter().for_each(|held| self.spans.hold(Held { passed: true, ..held }));
         }
@@ -97,7 +98,7 @@ impl Shard {
         fates
     }
 
-    fn edit_context(
+    pub(super) fn edit_context(
         &mut self,
         key: Key,
         policy: &Policy,
@@ -142,7 +143,7 @@ impl Shard {
             }
             let Some(spans) = dissolved else { return };
             for mark in spans.marks().iter().filter(|mark| mark.is_here()) {
-                context.head.has_root |= mark.parent == NO_PARENT;
+                context.head.has_root |= mark.parent == NO_PARENT && !mark.is_log();
                 context.spans.mark(*mark);
             }
             let held = spans.into_held();
@@ -155,11 +156,11 @@ impl Shard {
         let (fates, policy) = (self.context_fates(key), arrival.policy);
         self.edit_context(key, policy, arrival.now, out, |context, out| {
             let mut fresh = Vec::new();
-            for span in spans {
-                if !context.spans.has(span.id) {
-                    context.head.has_root |= span.parent == NO_PARENT;
-                    context.spans.mark(Mark::of(span));
-                    fresh.push(*span);
+            for (span, mark) in spans.iter().map(|span| (*span, Mark::of(span))) {
+                if !context.spans.repeats(&mark) {
+                    context.head.has_root |= is_root(span, false);
+                    context.spans.mark(mark);
+                    fresh.push(span);
                 }
             }
             let held = Held::copy(&fresh, arrival.origins, policy.routes.keeps_everything);

@@ -23,7 +23,7 @@ impl Drawn {
             return drawn(CONVERSATION_SALT, id.as_bytes(), Basis::Conversation);
         }
         let salted = if by_conversation { Basis::RecordForNow } else { Basis::Record };
-        let Some(id) = spans[0].record_id().and_then(|id| id.id()) else {
+        let Some(id) = spans.first().and_then(|span| span.record_id()?.id()) else {
             let mut id = [0; 32];
             hex::encode_to_slice(key.id.0, &mut id).expect("16 bytes make 32 digits");
             return drawn("", &id, salted);

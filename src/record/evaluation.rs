@@ -9,6 +9,7 @@ use super::output::Output;
 use super::policy::Policy;
 use super::shard::Shard;
 use super::spans::{IdSet, Mark};
+use super::table::Place;
 use crate::name::Name;
 use crate::otlp::attributes::{AnyValue, SpanType, Stated};
 use crate::otlp::scan::{NO_PARENT, Span, SpanId};
@@ -74,7 +75,7 @@ impl Shard {
         self.remember(memo);
     }
 
-    /// Takes everything beneath `starts` out of the trace's open record, and returns those ids.
+    /// Takes everything beneath `starts` out of the trace's open records, and returns those ids.
     /// `edges` are (parent, child) pairs not yet in the record; `NO_PARENT` starts the whole trace.
     fn sweep(
         &mut self,
@@ -84,9 +85,8 @@ impl Shard {
         policy: &Policy,
         out: &mut Output,
     ) -> IdSet {
-        let place = self.open.find(key).filter(|place| self.open[*place].head.stated.is_none());
         if starts.contains(&NO_PARENT) {
-            if let Some(place) = place {
+            if let Some(place) = self.open.find(key).filter(|place| self.open[*place].head.stated.is_none()) {
                 self.release_as_evaluation(place, policy, out);
             }
             for id in self.contexts.find(key).map(|place| self.end_context(place, policy, out)).unwrap_or_default() {
@@ -94,8 +94,24 @@ impl Shard {
             }
             return starts;
         }
-        let mut beneath = descendants(starts, edges.clone());
-        let Some(place) = place else { return beneath };
+        let (requests, mut beneath) = (self.requests(key), descendants(starts, edges.clone()));
+        for home in &requests.open {
+            let place = self.open.find(requests.key(*home)).filter(|place| self.open[*place].head.stated.is_none());
+            if let Some(place) = place {
+                beneath = self.sweep_record(place, beneath, &edges, policy, out);
+            }
+        }
+        beneath
+    }
+
+    fn sweep_record(
+        &mut self,
+        place: Place,
+        mut beneath: IdSet,
+        edges: &[(SpanId, SpanId)],
+        policy: &Policy,
+        out: &mut Output,
+    ) -> IdSet {
         // An evaluator's spans came lately, so only the last marks are looked at, however long the trace has run.
         let (spans, mut from) = (&self.open[place].spans, self.open[place].spans.marks().len());
         while let Some(earlier) = spans.first_mention(&beneath).filter(|first| *first < from) {
@@ -115,7 +131,7 @@ impl Shard {
         beneath
     }
 
-    fn release_as_evaluation(&mut self, place: super::table::Place, policy: &Policy, out: &mut Output) {
+    fn release_as_evaluation(&mut self, place: Place, policy: &Policy, out: &mut Output) {
         let app = self.open[place].head.app().cloned();
         policy.routes.unjudged(app, self.dissolve(place, out).held(), &mut out.items);
     }
@@ -131,7 +147,7 @@ impl Shard {
 }
 
 /// `starts`, and all below them.
-fn descendants(mut found: IdSet, mut edges: Vec<(SpanId, SpanId)>) -> IdSet {
+pub(super) fn descendants(mut found: IdSet, mut edges: Vec<(SpanId, SpanId)>) -> IdSet {
     edges.sort_unstable();
     let mut pending: Vec<SpanId> = found.iter().copied().collect();
     while let Some(id) = pending.pop() {

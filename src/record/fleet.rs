@@ -10,6 +10,7 @@ use super::memo::Memo;
 use super::open::{Basis, Head, Open};
 use super::output::{Output, Ruling};
 use super::policy::Policy;
+use super::root::Further;
 use super::shard::Shard;
 use super::spans::Mark;
 use super::tops::{Rank, Top};
@@ -62,6 +63,11 @@ impl Company {
         (tops.len() == 1 || matches!(self, Self::Fleet { .. })) && tops.iter().any(Top::is_remote_root)
     }
 
+    /// Whether the spans between a root and those beneath it may be at other replicas.
+    pub(super) fn may_lack_links(self) -> bool {
+        matches!(self, Self::Fleet { .. })
+    }
+
     /// A trace with no LLM span may surround a record that another replica has yet to tell of.
     pub(super) fn may_be_context(self, head: &Head) -> bool {
         matches!(self, Self::Fleet { .. }) && head.stated.is_none() && !head.llm
@@ -93,6 +99,7 @@ pub struct Part {
     pub passed_tests: Vec<u32>,
     /// Empty unless the record states its id.
     pub traces: SmallVec<[TraceId; 1]>,
+    pub further: Option<Further>,
     /// Sent only when a rule counts tokens.
     pub marks: Vec<Mark>,
 }
@@ -101,7 +108,7 @@ impl Note {
     /// Of an open record, whose marks from `first_new` on have not been told.
     pub(super) fn part(Open { head, spans }: &Open, first_new: usize, policy: &Policy) -> Self {
         let marks = if policy.keys.counts_tokens { &spans.marks()[first_new..] } else { &[] };
-        let marks = marks.iter().filter(|mark| mark.is_here()).map(|mark| mark.elsewhere()).collect();
+        let marks = marks.iter().filter(|mark| mark.is_here() && !mark.is_log()).map(|mark| mark.elsewhere()).collect();
         Self::Part(Box::new(Part { marks, ..Part::of(head) }))
     }
 }
@@ -122,6 +129,7 @@ impl Part {
             rank: head.rank(),
             passed_tests: head.rare.as_ref().map(|rare| rare.passed_tests.clone()).unwrap_or_default(),
             traces: head.stated.as_ref().map(|stated| stated.traces.clone()).unwrap_or_default(),
+            further: head.further(),
             marks: Vec::new(),
         }
     }
@@ -137,6 +145,12 @@ impl Part {
         }
         head.error |= self.error;
         head.llm |= self.llm;
+        if self.llm {
+            head.end_llm_wait();
+        }
+        if self.further.is_some() {
+            head.rare().further = self.further;
+        }
         head.longest = head.longest.max(self.longest);
         if let Some(named) = self.llm_app.filter(|(_, start)| head.is_earliest_to_name_app(*start)) {
             head.llm_app = Some(named);
@@ -219,11 +233,17 @@ impl Shard {
 
     /// Follows what another replica has decided or found.
     pub fn take_memo(&mut self, memo: Memo, policy: &Policy, now: Steady, out: &mut Output) {
+        if memo.fate.is_further() {
+            let memo = Memo { at: now.into(), fate: self.remembered.share(Fate::clone(&memo.fate)), ..memo };
+            return self.take_pointer(memo, policy, now, out);
+        }
         let known = self.remembered.record(memo.key).filter(|known| known.fate.verdict().is_some());
         let mut fate = memo.fate.for_peers();
         if let Some(known) = known.filter(|_| fate.is_of_record()) {
             // What this replica has acted on stands; only the closing and the root can be news.
-            if !known.fate.awaits_spans() && known.root == memo.root || fate.awaits_spans() {
+            if !known.fate.awaits_spans() && (known.root, known.traits) == (memo.root, memo.traits)
+                || fate.awaits_spans()
+            {
                 return;
             }
             let closed_by = known.fate.closed_by().or(fate.closed_by());
@@ -236,14 +256,18 @@ impl Shard {
         if memo.fate.outcome == Outcome::Evaluation {
             return self.take_evaluation_memo(memo, policy, out);
         }
+        if memo.fate.is_of_record() && !memo.fate.awaits_spans() {
+            self.part_from_first(&memo, policy, now, out);
+        }
         if memo.fate.awaits_spans() {
             self.bind_to_answer(&memo, policy, out);
         } else if let Some(place) = self.open.find(memo.key) {
             let mut open = self.take_open(place);
             // The other replica has sent its copy of the root.
             open.spans.take_held_if(|held| held.id == memo.root);
-            let late_root = open.head.has_root().then(|| open.head.tops[0].id).filter(|id| *id != memo.root);
-            memo.root = late_root.unwrap_or(memo.root);
+            if open.head.has_root() && open.head.tops[0].id != memo.root {
+                (memo.root, memo.traits) = open.root();
+            }
             release(*open, &memo, false, policy, out);
         }
         self.remember(memo);
@@ -267,10 +291,12 @@ impl Shard {
         let head = &mut self.open[closed.place].head;
         head.claimed = true;
         let give_up = head.closes(policy).0.min(now) + policy.company.patience();
-        let outcome = Outcome::Decided { verdict, closed_by: Some(closed.closed_by), ours: true };
+        let outcome =
+            Outcome::Decided { verdict, closed_by: Some(closed.closed_by), ours: true, requests: head.upstream() };
         let fate = Fate { app: head.app().cloned(), outcome };
-        let (key, draw, root) = (head.key, head.draw, head.top().map_or(NO_PARENT, |top| top.id));
-        Claim { memo: self.new_memo(key, draw, root, fate, now), ticket, give_up, asked_as: None }
+        let (key, draw) = (head.key, head.draw);
+        let (root, traits) = self.open[closed.place].root();
+        Claim { memo: Memo { traits, ..self.new_memo(key, draw, root, fate, now) }, ticket, give_up, asked_as: None }
     }
 
     /// Whether a claim still needs an answer: another replica's decision may have come first.
@@ -290,7 +316,7 @@ impl Shard {
             (Settlement::Ours(verdict), Some(id), _) => {
                 let fate = Fate {
                     app: claim.memo.fate.app.clone(),
-                    outcome: Outcome::Decided { verdict, closed_by: None, ours: true },
+                    outcome: Outcome::Decided { verdict, closed_by: None, ours: true, requests: 1.0 },
                 };
                 let memo = self.new_memo(key, claim.memo.draw, NO_PARENT, fate, now);
                 out.rulings.push(Ruling {
@@ -312,9 +338,9 @@ impl Shard {
 
     /// All that other replicas may have missed: open records, and memos made at or after `since`.
     pub fn retell(&self, policy: &Policy, since: Steady, notes: &mut Vec<Note>) {
-        let here = self.open.iter().filter(|(_, open)| !open.head.tops.is_empty());
+        let here = self.open.iter().filter(|(_, open)| !open.head.tops.is_empty() && !open.head.is_lobby());
         notes.extend(here.map(|(_, open)| Note::part(open, 0, policy)));
-        let recent = self.remembered.since(since.into()).filter(|memo| memo.fate.is_ours());
+        let recent = self.remembered.since(since.into()).filter(|memo| memo.fate.is_ours() || memo.fate.is_further());
         notes.extend(recent.cloned().map(Note::Memo));
     }
 

@@ -1,15 +1,18 @@
 //! Where each arriving span belongs: in a record, after a decision, around other records, or with an evaluator.
 
+use std::collections::HashSet;
+
 use super::drawn::Drawn;
 use super::errand::Errand;
 use super::fleet::Note;
 use super::key::Key;
 use super::memo::Memo;
-use super::open::{Basis, Head, Identity, Open, is_root};
+use super::open::{Basis, Head, Identity, LlmWait, Open, is_root};
 use super::output::Output;
 use super::policy::Policy;
+use super::root::{Further, RootTraits, Standing};
 use super::shard::Shard;
-use super::spans::{IdSet, Mark};
+use super::spans::{Mark, digest_of};
 use super::table::Place;
 use crate::otlp::origin::Origin;
 use crate::otlp::scan::Span;
@@ -62,9 +65,10 @@ impl Shard {
         }
         if self.contexts.find(key).is_some() || is_known && !self.context_fates(key).is_empty() {
             self.take_context(key, spans, arrival, out);
+        } else if is_known || self.may_bring_further_root(key, spans) {
+            self.take_requests(key, spans, arrival, out);
         } else {
-            let memo = if is_known { self.remembered.record(key).cloned() } else { None };
-            self.take(key, false, memo, spans, arrival, out);
+            self.take(key, false, None, spans, arrival, out);
         }
     }
 
@@ -73,7 +77,7 @@ impl Shard {
         self.take(key, true, self.remembered.record(key).cloned(), spans, arrival, out);
     }
 
-    fn take(
+    pub(super) fn take(
         &mut self,
         key: Key,
         stated: bool,
@@ -85,7 +89,8 @@ impl Shard {
         let policy = arrival.policy;
         let (place, drawn) = match (self.open.find(key), memo) {
             (Some(place), _) => {
-                (place, (self.open[place].head.basis < Basis::Record).then(|| Drawn::from(key, spans, policy)))
+                let head = &self.open[place].head;
+                (place, (head.basis < Basis::Record).then(|| Drawn::from(head.trace(), spans, policy)))
             }
             (None, Some(memo)) if !reopens(&memo, spans) => return self.follow(memo, stated, spans, arrival, out),
             (None, memo) => {
@@ -110,20 +115,42 @@ impl Shard {
                 || policy.company.may_be_context(&open.head) && spans.iter().all(|span| !span.attributes.llm);
             let holds_every_span = routes.holds_all || routes.holds_chosen && may_leave;
             let (first_new, mut fresh) = (open.spans.marks().len(), Vec::new());
+            let tops = spans.iter().filter(|span| Standing::of(span) != Standing::WITHIN).map(|span| span.end);
+            let root_end = tops.chain(open.head.request_top().map(|top| top.end)).max().filter(|_| !stated);
+            let mut outdated = Vec::new();
             open.spans.reserve(spans.len());
             for &span in spans {
+                let mark = Mark::of(span).later_if(root_end.is_some_and(|end| span.start > end));
                 if open.spans.has(span.id) {
-                    continue;
+                    if open.spans.repeats(&mark) {
+                        continue;
+                    }
+                    // With no earlier copy held, it does no harm to take it for the later.
+                    let held = open.spans.held().iter().filter(|held| held.id == span.id).map(|held| held.end);
+                    let coming = fresh.iter().filter(|other: &&&Span<'_>| other.id == span.id).map(|other| other.end);
+                    if held.chain(coming).any(|end| end >= span.end) {
+                        open.spans.mark(mark);
+                        outdated.push(span);
+                        continue;
+                    }
+                    open.spans.take_held_if(|held| held.id == span.id);
+                    fresh.retain(|other| other.id != span.id);
                 }
                 open.head.touched = arrival.now;
                 open.learn(span, arrival.origins, policy, names);
-                open.spans.mark(Mark::of(span));
+                open.spans.mark(mark);
                 if holds_every_span || routes.has_eager {
                     fresh.push(span);
                 }
             }
+            if routes.keeps_everything && !outdated.is_empty() {
+                let held = Held::copy(&outdated, arrival.origins, true);
+                routes.unjudged(open.head.app().cloned(), &held, &mut out.items);
+            }
             keep_payload(open, fresh, holds_every_span, arrival, out);
-            out.notes.add(|| Note::part(open, first_new, policy));
+            if !open.head.is_lobby() {
+                out.notes.add(|| Note::part(open, first_new, policy));
+            }
         });
     }
 
@@ -143,27 +170,40 @@ impl Shard {
                 out.errands.push(Errand::settled(trace[0].trace, memo.key, Some(&memo.fate)));
             }
         }
-        // A root sent again would be judged, and paid for, again.
-        let fresh = spans.iter().filter(|span| span.id != memo.root);
-        let root = fresh.clone().find(|span| is_root(span, stated)).map(|span| span.id);
-        let root = root.filter(|_| memo.fate.closed_by() != Some(ClosedBy::Root));
+        let is_late_root = |span: &&&Span<'_>| match Standing::of(span) {
+            _ if span.id == memo.root || memo.fate.closed_by() == Some(ClosedBy::Root) => false,
+            _ if is_root(span, stated) => true,
+            standing => !stated && standing != Standing::WITHIN && !memo.traits.tops_a_request(),
+        };
+        let root = spans.iter().find(is_late_root).copied();
+        // A root sent again would be judged, and paid for, again. Stores still get what is new in it.
+        let is_new = |span: &&&Span<'_>| ![0, digest_of(span.bytes)].contains(&memo.traits.digest);
+        let updated =
+            spans.iter().filter(|span| span.id == memo.root).filter(is_new).max_by_key(|span| span.end).copied();
         if policy.routes.wants(&memo.fate) {
-            let mut seen = IdSet::default();
-            let spans = Vec::from_iter(fresh.filter(|span| seen.insert(span.id)).copied());
-            let spans = &Held::copy(&spans, arrival.origins, true);
-            policy.routes.release(
-                Release { fate: &memo.fate, tenant: memo.key.tenant, spans, root, decision: None },
-                &mut out.items,
-            );
+            let (trace, mut seen) = (spans[0].trace, HashSet::new());
+            let further = (!stated && memo.key.id.0 != trace).then_some(Further { trace, root: memo.root });
+            let stated_id =
+                spans[0].record_id().and_then(|id| id.id()).map(Box::from).or(further.map(Further::record_id));
+            let fresh = spans.iter().filter(|span| span.id != memo.root && seen.insert((span.id, span.bytes)));
+            for (spans, root, is_for_stores) in
+                [(Vec::from_iter(fresh.copied()), root, false), (Vec::from_iter(updated), updated, true)]
+            {
+                let held = Held::copy(&spans, arrival.origins, true);
+                let late = memo.late(stated_id.as_deref(), &held);
+                policy
+                    .routes
+                    .release(Release { root: root.map(|span| span.id), is_for_stores, ..late }, &mut out.items);
+            }
         }
-        if let Some(root) = root {
-            self.announce(Memo { root, ..memo }, out);
+        if let Some(root) = root.or(updated) {
+            self.announce(Memo { root: root.id, traits: RootTraits::of(root), ..memo }, out);
         }
     }
 }
 
 /// Whether spans start a record in spite of a memo.
-fn reopens(memo: &Memo, spans: &[&Span<'_>]) -> bool {
+pub(super) fn reopens(memo: &Memo, spans: &[&Span<'_>]) -> bool {
     memo.fate.awaits_spans()
         || memo.fate.outcome == Outcome::Outside { awaits_llm: true } && spans.iter().any(|span| span.attributes.llm)
 }
@@ -179,7 +219,11 @@ fn keep_payload(
     let (routes, head) = (&arrival.policy.routes, &open.head);
     let leaves_soon = routes.keeps_everything || head.error || head.draw < arrival.policy.usual_rate;
     if routes.has_eager {
-        let passes = |span: &mut &Span<'_>| !(span.remote_parent || is_root(span, head.stated.is_some()));
+        let root_has_left = head.llm_wait != LlmWait::NotBegun;
+        let passes = |span: &mut &Span<'_>| {
+            let may_be_top = span.end != 0 && (span.remote_parent || span.attributes.root_mark);
+            !(may_be_top || is_root(span, head.stated.is_some()) || root_has_left && span.attributes.llm)
+        };
         let passing = Held::copy(&Vec::from_iter(spans.extract_if(.., passes)), arrival.origins, true);
         routes.pass(passing.iter(), &mut out.items);
         passing.into_iter().filter(|_| holds_every).for_each(|held| open.spans.hold(Held { passed: true, ..held }));

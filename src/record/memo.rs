@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use super::key::Key;
 use super::output::Outline;
+use super::root::RootTraits;
 use crate::otlp::scan::{NO_PARENT, SpanId};
+use crate::route::Release;
 use crate::route::fate::Fate;
+use crate::route::held::Held;
 use crate::sampling::report::Subject;
 use crate::time::{Millis, SECOND, Steady};
 
@@ -25,7 +28,7 @@ impl From<Second> for Steady {
     }
 }
 
-/// One remembered fate. It is 48 bytes, and there can be millions.
+/// One remembered fate. It is 64 bytes, and there can be millions.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Memo {
     pub key: Key,
@@ -33,6 +36,7 @@ pub struct Memo {
     pub draw: f64,
     /// The span that was stamped. For an evaluation, the span that it starts at, or none for the whole trace.
     pub root: SpanId,
+    pub traits: RootTraits,
     pub fate: Arc<Fate>,
 }
 
@@ -40,6 +44,12 @@ impl Memo {
     pub fn outline(&self) -> Outline {
         let (trace, labels) = Default::default();
         Outline { tenant: self.key.tenant, trace, root: self.root, draw: self.draw, labels }
+    }
+
+    /// For spans that follow its record.
+    pub fn late<'a>(&'a self, stated_id: Option<&'a str>, spans: &'a [Held]) -> Release<'a> {
+        let Key { id: record, tenant } = self.key;
+        Release { fate: &self.fate, record, stated_id, tenant, spans, root: None, is_for_stores: false, decision: None }
     }
 
     pub fn subject(&self) -> Subject {
@@ -59,10 +69,11 @@ impl Memo {
         !self.fate.is_of_record() && self.root == NO_PARENT
     }
 
-    /// Whether this takes the place of `other`. A trace can have several context and evaluation memos.
+    /// Whether this takes the place of `other`. A trace can have several memos of other kinds.
     pub fn replaces(&self, other: &Self) -> bool {
         self.key == other.key
             && (self.fate.is_of_record() && other.fate.is_of_record()
-                || self.root == other.root && self.fate == other.fate)
+                || self.root == other.root
+                    && (self.fate == other.fate || self.fate.is_further() && other.fate.is_further()))
     }
 }

@@ -10,6 +10,7 @@ use super::labelling::Labelling;
 use super::memo::Memo;
 use super::output::Outline;
 use super::policy::{Generation, Policy};
+use super::root::{Further, Standing};
 use super::spans::{IdSet, Mark, Spans};
 use super::table::Keyed;
 use super::tops::{Rank, Top, TopKind, Tops};
@@ -60,6 +61,16 @@ pub struct Head {
     pub generation: Option<Generation>,
     /// Closed, and waiting for the ledger's answer.
     pub claimed: bool,
+    pub llm_wait: LlmWait,
+}
+
+/// Of a trace that lacked only an LLM span when it was due. Exporters that keep everything got its spans then.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum LlmWait {
+    NotBegun,
+    Waiting,
+    /// One has come.
+    Over,
 }
 
 /// What the draw was made from, in rising order of authority.
@@ -92,6 +103,9 @@ pub struct Rare {
     pub reports: Vec<(Report, bool)>,
     /// The best top at any other replica.
     pub rival: Option<Rank>,
+    /// How many requests its root stands for, where a sampler upstream has said.
+    pub upstream: Option<f64>,
+    pub further: Option<Further>,
 }
 
 impl Keyed for Open {
@@ -110,8 +124,9 @@ impl Identity {
     }
 }
 
+/// A span with no end time is a word that it has begun, and closes nothing.
 pub fn is_root(span: &Span<'_>, stated: bool) -> bool {
-    if stated { span.attributes.span_type == SpanType::RecordRoot } else { span.parent == NO_PARENT }
+    span.end != 0 && if stated { span.attributes.span_type == SpanType::RecordRoot } else { span.parent == NO_PARENT }
 }
 
 pub fn name_of(value: AnyValue<'_>, names: &mut Names) -> Option<Name> {
@@ -138,6 +153,7 @@ impl Head {
             labelling: None,
             generation: Some(policy.generation),
             claimed: false,
+            llm_wait: LlmWait::NotBegun,
         }
     }
 
@@ -175,6 +191,32 @@ impl Head {
         self.tops.iter().max_by_key(|top| top.duration)
     }
 
+    /// The best of its tops that could be the top of a request.
+    pub fn request_top(&self) -> Option<&Top> {
+        self.tops.iter().filter(|top| top.kind != TopKind::Orphan).max_by_key(|top| top.duration)
+    }
+
+    pub fn upstream(&self) -> f64 {
+        self.rare.as_ref().and_then(|rare| rare.upstream).unwrap_or(1.0)
+    }
+
+    pub(super) fn set_upstream(&mut self, count: f64) {
+        if count != self.upstream() {
+            self.rare().upstream = Some(count);
+        }
+    }
+
+    pub(super) fn end_llm_wait(&mut self) {
+        if self.llm_wait == LlmWait::Waiting {
+            self.llm_wait = LlmWait::Over;
+        }
+    }
+
+    /// Its id as text, unless that is its trace's.
+    pub fn stated_id(&self) -> Option<Box<str>> {
+        self.stated.as_ref().map(|stated| stated.id.clone()).or_else(|| self.further().map(Further::record_id))
+    }
+
     pub fn rank(&self) -> Option<Rank> {
         self.tops.iter().map(|top| (top.kind, top.duration, top.id)).max()
     }
@@ -191,7 +233,7 @@ impl Head {
         let (top, traces) = (self.top(), self.stated.as_ref().map(|stated| &stated.traces));
         Outline {
             tenant: self.key.tenant,
-            trace: traces.and_then(|traces| traces.get(usize::from(top?.trace))).copied().unwrap_or(self.key.id.0),
+            trace: traces.and_then(|traces| traces.get(usize::from(top?.trace))).copied().unwrap_or(self.trace().id.0),
             root: top.map_or(NO_PARENT, |top| top.id),
             draw: self.draw,
             labels: self.labelling.as_ref().map(|labelling| labelling.labels.clone()).unwrap_or_default(),
@@ -208,7 +250,8 @@ impl Head {
             return (self.touched, ClosedBy::MaxSize);
         }
         let (wait, closed_by) = match () {
-            () if self.defers() => (records.idle, ClosedBy::Idle),
+            () if self.defers() || self.is_lobby() => (records.idle, ClosedBy::Idle),
+            () if self.llm_wait == LlmWait::Waiting => (records.llm_wait, ClosedBy::Idle),
             () if self.has_root() => (records.settle, ClosedBy::Root),
             () if policy.company.has_remote_root(&self.tops) => (records.remote_settle, ClosedBy::RemoteRoot),
             () => (records.idle, ClosedBy::Idle),
@@ -246,6 +289,9 @@ impl Open {
         head.error |= attributes.error;
         head.llm |= attributes.llm;
         head.longest = head.longest.max(span.duration());
+        if attributes.llm {
+            head.end_llm_wait();
+        }
         if attributes.tests != 0 {
             head.pass_tests(policy.keys.passed(attributes.tests));
         }
@@ -254,8 +300,19 @@ impl Open {
         }
         Labelling::learn(&mut head.labelling, span, &policy.labels, names);
         let trace = head.stated.as_mut().map_or(0, |stated| stated.join(span.trace));
+        // A copy that ends later takes the place of the earlier one.
+        let earlier = head.tops.iter().find(|top| top.id == span.id).map(|top| top.end);
+        if earlier.is_some_and(|end| end >= span.end) {
+            return;
+        }
+        if earlier.is_some() {
+            head.tops.retain(|top| top.id != span.id);
+        }
         if !head.has_root() {
             self.learn_top(span, trace, origins, names);
+            if self.head.top().is_some_and(|top| top.id == span.id) {
+                self.head.set_upstream(span.adjusted_count);
+            }
         }
     }
 
@@ -280,10 +337,10 @@ impl Open {
             duration: span.duration(),
             origin: origins[span.origin as usize].clone(),
             app: name_of(span.attributes.app.value, names),
-            kind: match span.remote_parent {
+            kind: match Standing::of(span) {
                 _ if root => TopKind::Root,
-                true => TopKind::RemoteParent,
-                false => TopKind::Orphan,
+                Standing::WITHIN | Standing::PARENTLESS => TopKind::Orphan,
+                _ => TopKind::RemoteParent,
             },
             has_siblings: sibling.is_some(),
             trace,
@@ -296,7 +353,7 @@ impl Open {
         }
     }
 
-    /// Takes out spans that turned out to be an evaluator's, and what can be of their facts. Returns those held.
+    /// Takes out spans that turned out to be an evaluator's or another record's, and what can be of their facts. Returns those held.
     pub fn unlearn(&mut self, ids: &IdSet, policy: &Policy) -> Vec<Held> {
         let later = &self.spans.marks()[self.spans.first_mention(ids).unwrap_or_default()..];
         let takes = |fact: fn(&Mark) -> bool| later.iter().any(|mark| fact(mark) && ids.contains(&mark.id));

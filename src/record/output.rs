@@ -25,6 +25,8 @@ pub struct Output {
     /// Matched with their records, and ready for the book.
     pub filed: Vec<Filed>,
     pub rulings: Vec<Ruling>,
+    /// Of the traces that have just been found outside `records.match`.
+    pub outside: Vec<Arc<Fate>>,
     /// Records that were decided for a caller, and whose spans have now closed.
     pub described: Vec<Ruling>,
 }
@@ -41,7 +43,7 @@ pub struct Filed {
 #[derive(Debug, Clone)]
 pub struct Ruling {
     pub id: RecordId,
-    /// The id as its spans or its caller gave it; `None` for a trace.
+    /// The id as its spans or its caller gave it; `None` for a trace's first record.
     pub stated_id: Option<Box<str>>,
     pub fate: Arc<Fate>,
     pub outline: Outline,

@@ -32,6 +32,8 @@ pub struct Policy {
     /// Under this draw, a record will most likely be chosen whatever the rules find.
     pub usual_rate: f64,
     pub company: Company,
+    /// Not so in a backfill, whose records are no sample.
+    pub gives_weight: bool,
     /// Counts reloads.
     pub generation: Generation,
     earlier: Vec<(Generation, Arc<SamplingConfig>)>,
@@ -54,6 +56,7 @@ impl Policy {
                 Some(ledger) => Company::Fleet { patience: time::millis(ledger.patience) },
                 None => Company::Alone,
             },
+            gives_weight: true,
             generation: Generation::MIN,
             earlier: Vec::new(),
         }

@@ -19,6 +19,8 @@ const MEMO_BYTES: usize = size_of::<Memo>() + 12;
 const FATE_BYTES: usize = size_of::<Fate>() + 64;
 /// More than any real trace has apps or evaluators; it keeps a lookup short.
 const MAX_MEMOS_FOR_AN_ID: usize = 64;
+/// A trace lists only its latest further records. The others are still found by their roots.
+const MAX_FURTHER_LISTED: usize = 48;
 
 #[derive(Default)]
 pub struct Remembered {
@@ -159,7 +161,15 @@ impl Remembered {
             self.chosen.unlist_replaced(&memo);
             self.skipped.unlist_replaced(&memo);
         }
-        if same_id < MAX_MEMOS_FOR_AN_ID || memo.fate.is_of_record() {
+        let further = || self.find(memo.key.id).filter(|known| known.fate.is_further());
+        if memo.fate.is_further()
+            && further().count() >= MAX_FURTHER_LISTED
+            && let Some(oldest) = further().min_by_key(|known| (known.fate.is_chosen(), known.traits.end)).cloned()
+        {
+            self.chosen.unlist_replaced(&oldest);
+            self.skipped.unlist_replaced(&oldest);
+        }
+        if same_id < MAX_MEMOS_FOR_AN_ID || memo.fate.is_of_record() || memo.fate.is_further() {
             let ring = if memo.fate.is_chosen() { &mut self.chosen } else { &mut self.skipped };
             ring.push(memo, MEMO_BYTES + std::mem::take(&mut self.new_fate_bytes));
         }

@@ -70,7 +70,7 @@ impl Shard {
         match self.open.find_id(id).map(|place| &self.open[place]) {
             Some(Open { head, spans }) if memo.is_none_or(|memo| memo.fate.verdict().is_none()) => {
                 Some(Finding::Open {
-                    spans: spans.marks().len(),
+                    spans: spans.marks().iter().filter(|mark| !mark.is_log()).count(),
                     has_root: head.has_root(),
                     app: head.app().cloned(),
                     draw: head.draw,
@@ -119,7 +119,7 @@ impl Shard {
     }
 
     pub(super) fn new_memo(&mut self, key: Key, draw: f64, root: SpanId, fate: Fate, now: Steady) -> Memo {
-        Memo { key, at: now.into(), draw, root, fate: self.remembered.share(fate) }
+        Memo { key, at: now.into(), draw, root, traits: Default::default(), fate: self.remembered.share(fate) }
     }
 
     pub(super) fn remember(&mut self, memo: Memo) {

@@ -7,7 +7,7 @@ use crate::otlp::scan::{Span, SpanId};
 use crate::route::held::Held;
 
 pub type IdSet = HashSet<SpanId, foldhash::fast::RandomState>;
-type IdMap<V> = HashMap<SpanId, V, foldhash::fast::RandomState>;
+pub type IdMap<V> = HashMap<SpanId, V, foldhash::fast::RandomState>;
 
 /// Up to here a search through the marks is quicker than an index, and costs no memory.
 const INDEXED_FROM: usize = 256;
@@ -18,8 +18,15 @@ const INDEX_BYTES: usize = 28;
 pub struct Mark {
     pub id: SpanId,
     pub parent: SpanId,
-    /// The token count, under three flags.
+    /// The token count, under its flags.
     pub bits: u32,
+    /// Of the span's bytes; 0 where they are not known.
+    pub digest: u32,
+}
+
+/// Never 0. It is stored, so it must be the same in every process.
+pub fn digest_of(bytes: &[u8]) -> u32 {
+    crc32fast::hash(bytes).max(1)
 }
 
 impl Mark {
@@ -27,16 +34,48 @@ impl Mark {
     const LLM: u32 = 1 << 30;
     /// The span itself is at another replica.
     const ELSEWHERE: u32 = 1 << 29;
-    const TOKENS: u32 = Self::ELSEWHERE - 1;
+    /// It began after its record's root had ended.
+    const LATER: u32 = 1 << 28;
+    const LOG: u32 = 1 << 27;
+    const PASSED_A_TEST: u32 = 1 << 26;
+    const TOKENS: u32 = Self::PASSED_A_TEST - 1;
 
     pub fn of(span: &Span<'_>) -> Self {
         let attributes = &span.attributes;
         let flags = (u32::from(attributes.error) * Self::ERROR) | (u32::from(attributes.llm) * Self::LLM);
-        Self { id: span.id, parent: span.parent, bits: attributes.tokens().min(Self::TOKENS) | flags }
+        let bits =
+            attributes.tokens().min(Self::TOKENS) | flags | (u32::from(attributes.tests != 0) * Self::PASSED_A_TEST);
+        Self { id: span.id, parent: span.parent, bits, digest: digest_of(span.bytes) }
     }
 
+    pub fn of_log(id: SpanId, span: SpanId) -> Self {
+        Self { id, parent: span, bits: Self::LOG, digest: 0 }
+    }
+
+    pub fn later_if(self, is_later: bool) -> Self {
+        Self { bits: self.bits | (u32::from(is_later) * Self::LATER), ..self }
+    }
+
+    /// In a record that it is known to belong to.
+    pub fn placed(self) -> Self {
+        Self { bits: self.bits & !Self::LATER, ..self }
+    }
+
+    pub fn is_later(&self) -> bool {
+        self.bits & Self::LATER != 0
+    }
+
+    pub fn is_log(&self) -> bool {
+        self.bits & Self::LOG != 0
+    }
+
+    pub fn passed_a_test(&self) -> bool {
+        self.bits & Self::PASSED_A_TEST != 0
+    }
+
+    /// The first release would read the other flags as tokens.
     pub fn elsewhere(self) -> Self {
-        Self { bits: self.bits | Self::ELSEWHERE, ..self }
+        Self { bits: self.bits & (Self::ERROR | Self::LLM | Self::TOKENS) | Self::ELSEWHERE, digest: 0, ..self }
     }
 
     pub fn is_here(&self) -> bool {
@@ -108,6 +147,22 @@ impl Spans {
             Some(index) => index.get(&id).is_some_and(|mention| mention.is_here),
             None => self.marks.iter().any(|mark| mark.id == id && mark.is_here()),
         }
+    }
+
+    /// One for each content that the span has come with.
+    fn copies(&self, id: SpanId) -> impl Iterator<Item = &Mark> {
+        let first = self.index().map_or(0, |index| index.get(&id).map_or(self.marks.len(), |it| it.first as usize));
+        self.marks[first..].iter().filter(move |mark| mark.id == id && mark.is_here())
+    }
+
+    /// Whether the span is here with the same bytes.
+    pub fn repeats(&self, new: &Mark) -> bool {
+        self.has(new.id) && self.copies(new.id).any(|mark| mark.digest == new.digest || mark.digest == 0)
+    }
+
+    /// Of the span's last copy.
+    pub fn digest(&self, id: SpanId) -> u32 {
+        self.marks.iter().rfind(|mark| mark.id == id && mark.is_here()).map_or(0, |mark| mark.digest)
     }
 
     /// The place of the first mark that is one of these spans, or a child of one.
@@ -222,8 +277,9 @@ impl Spans {
         let mut nodes = IdMap::<Node>::with_capacity_and_hasher(self.marks.len() + 1, Default::default());
         for mark in &self.marks {
             let node = nodes.entry(mark.id).or_default();
+            node.own = node.own.max(u64::from(mark.bits & Mark::TOKENS));
             if node.parent.is_none() {
-                (node.parent, node.own) = (Some(mark.parent), u64::from(mark.bits & Mark::TOKENS));
+                node.parent = Some(mark.parent);
                 nodes.entry(mark.parent).or_default().children_left += 1;
             }
         }

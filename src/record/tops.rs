@@ -5,11 +5,12 @@ use crate::otlp::origin::Origin;
 use crate::otlp::scan::SpanId;
 
 /// Subtrees whose parents are absent. Past this many, the shortest is forgotten.
-const MAX_TOPS: usize = 32;
+pub const MAX_TOPS: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TopKind {
     Orphan,
+    /// Or with its producer's root mark.
     RemoteParent,
     Root,
 }

@@ -48,6 +48,9 @@ pub enum Outcome {
         closed_by: Option<ClosedBy>,
         /// Whether this replica decided, and so keeps the record's money.
         ours: bool,
+        /// How many requests it stands for before sampling here: 1, unless a sampler upstream said more. It is 0
+        /// for a record that must not count in a mean.
+        requests: f64,
     },
     /// The trace is outside `records.match`.
     Outside {
@@ -56,6 +59,8 @@ pub enum Outcome {
     },
     /// A stated record of this trace was decided; the trace's context spans follow it.
     Context { chosen: bool },
+    /// A further root of this trace is a record of its own.
+    Further { chosen: bool },
     /// The trace, or the part beneath one span, is an evaluator's.
     Evaluation,
 }
@@ -76,12 +81,26 @@ impl Fate {
     }
 
     pub fn is_chosen(&self) -> bool {
-        self.outcome == Outcome::Context { chosen: true } || self.verdict().is_some_and(Verdict::is_chosen)
+        matches!(self.outcome, Outcome::Context { chosen: true } | Outcome::Further { chosen: true })
+            || self.verdict().is_some_and(Verdict::is_chosen)
     }
 
     /// Whether it tells of the record with this key, and not of the trace around other records.
     pub fn is_of_record(&self) -> bool {
         matches!(self.outcome, Outcome::Decided { .. } | Outcome::Outside { .. })
+    }
+
+    pub fn is_further(&self) -> bool {
+        matches!(self.outcome, Outcome::Further { .. })
+    }
+
+    pub fn requests(&self) -> f64 {
+        if let Outcome::Decided { requests, .. } = self.outcome { requests } else { 0.0 }
+    }
+
+    /// How many requests a chosen record stands for.
+    pub fn weight(&self) -> Option<f64> {
+        self.verdict().filter(|verdict| verdict.is_chosen()).map(|verdict| self.requests() / verdict.rate)
     }
 
     pub fn awaits_spans(&self) -> bool {
@@ -117,7 +136,8 @@ impl Fates {
     /// With whether it had to be allocated.
     pub fn share(&mut self, fate: Fate) -> (Arc<Fate>, bool) {
         let verdict = fate.verdict().map(|verdict| (verdict.reason, &verdict.rule));
-        let kind = (&fate.app, verdict, fate.is_chosen(), fate.closed_by().map(|by| by as u8));
+        let kind =
+            (&fate.app, verdict, fate.is_chosen(), fate.closed_by().map(|by| by as u8), fate.requests().to_bits());
         let slot = &mut self.0[foldhash::fast::FixedState::default().hash_one(kind) as usize % Self::CAPACITY];
         match slot {
             Some(known) if **known == fate => (known.clone(), false),

@@ -1,7 +1,8 @@
-//! A span whose bytes are kept, because an exporter may yet get it.
+//! A span or a log event whose bytes are kept, because an exporter may yet get it.
 
 use super::payload::{Blob, Payload};
 use crate::memory::Bulk;
+use crate::otlp::logs::LogEvent;
 use crate::otlp::origin::Origin;
 use crate::otlp::scan::{Span, SpanId};
 use crate::otlp::wire::{delimited_len, put_bytes};
@@ -14,30 +15,55 @@ pub struct Held {
     pub origin: Origin,
     pub payload: Payload,
     pub id: SpanId,
+    /// In nanoseconds; 0 for a log event.
+    pub end: u64,
+    pub is_log: bool,
     /// Exporters that need not wait for the decision have it already.
     pub passed: bool,
+    /// So have all others that keep everything.
+    pub stored: bool,
 }
 
 impl Held {
+    pub fn new(origin: Origin, payload: Payload, id: SpanId) -> Self {
+        Self { origin, payload, id, end: 0, is_log: false, passed: false, stored: false }
+    }
+
     /// Copies spans into one blob, since a slice would keep their whole request alive. They should be let go together.
     pub fn copy(spans: &[&Span<'_>], origins: &[Origin], leaves_soon: bool) -> Vec<Self> {
-        if spans.is_empty() {
-            return Vec::new();
-        }
-        let mut bytes = Vec::with_capacity(spans.iter().map(|span| delimited_len(span.bytes.len())).sum());
-        spans.iter().for_each(|span| put_bytes(&mut bytes, SPAN_FIELD, span.bytes));
-        let (blob, mut end) = (Blob::in_memory(bytes.into(), leaves_soon), 0);
-        let hold = |span: &&Span<'_>| {
-            let start = end;
-            end += delimited_len(span.bytes.len()) as u32;
-            let payload = Payload { blob: blob.clone(), range: start..end };
-            Self { origin: origins[span.origin as usize].clone(), payload, id: span.id, passed: false }
+        let hold = |(span, payload): (&&Span<'_>, _)| Self {
+            end: span.end,
+            ..Self::new(origins[span.origin as usize].clone(), payload, span.id)
         };
-        spans.iter().map(hold).collect()
+        spans.iter().zip(in_one_blob(spans.iter().map(|span| span.bytes), leaves_soon)).map(hold).collect()
+    }
+
+    /// The same for log events, each with an id to hold it under.
+    pub fn copy_logs(events: &[(SpanId, &LogEvent<'_>)], origins: &[Origin], leaves_soon: bool) -> Vec<Self> {
+        let hold = |((id, event), payload): (&(SpanId, &LogEvent<'_>), _)| Self {
+            is_log: true,
+            passed: true,
+            ..Self::new(origins[event.origin as usize].clone(), payload, *id)
+        };
+        events.iter().zip(in_one_blob(events.iter().map(|(_, event)| event.bytes), leaves_soon)).map(hold).collect()
     }
 
     /// A vector may be half empty.
     pub fn bulk(&self) -> Bulk {
         Bulk::index(2 * size_of::<Self>()) + self.payload.bulk()
     }
+}
+
+fn in_one_blob<'a>(
+    messages: impl Iterator<Item = &'a [u8]> + Clone,
+    leaves_soon: bool,
+) -> impl Iterator<Item = Payload> {
+    let mut bytes = Vec::with_capacity(messages.clone().map(|message| delimited_len(message.len())).sum());
+    messages.clone().for_each(|message| put_bytes(&mut bytes, SPAN_FIELD, message));
+    let (blob, mut end) = ((!bytes.is_empty()).then(|| Blob::in_memory(bytes.into(), leaves_soon)), 0);
+    messages.filter_map(move |message| {
+        let start = end;
+        end += delimited_len(message.len()) as u32;
+        Some(Payload { blob: blob.clone()?, range: start..end })
+    })
 }

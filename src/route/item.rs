@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::attach::attach;
 use super::fate::Fate;
 use super::held::{Held, SPAN_FIELD};
 use super::payload::{Blob, Payload};
@@ -12,6 +13,7 @@ use crate::config::Signal;
 use crate::memory::Bulk;
 use crate::name::Name;
 use crate::otlp::origin::{Forwarded, Origin};
+use crate::otlp::shape::Message;
 use crate::otlp::wire;
 use crate::otlp::write::Piece;
 use crate::sampling::account::RecordId;
@@ -32,15 +34,18 @@ pub struct Item {
 pub enum Cargo {
     /// They came with the same headers, and leave in this order.
     Spans { parcels: Vec<Parcel>, stamping: Option<Stamping> },
+    /// A record's log events.
+    Logs { parcels: Vec<Parcel> },
     /// A metrics or logs request, as it came.
     Whole { signal: Signal, request: Payload, headers: Forwarded },
 }
 
-/// Spans of one origin that lie side by side in a blob.
+/// Spans or log events of one origin that lie side by side in a blob.
 #[derive(Clone)]
 pub struct Parcel {
     pub origin: Origin,
     pub payload: Payload,
+    /// 0 for log events. Among spans, those leave as span events.
     pub spans: u32,
 }
 
@@ -52,23 +57,31 @@ pub struct Stamping {
     pub ends_with_root: bool,
     pub on_every_span: bool,
     pub extra_prefix: Option<Name>,
+    /// Only where the stamp is to name it.
+    pub record_id: Option<Box<str>>,
+    /// Another span has borne the record's weight.
+    pub is_repeated: bool,
     pub decision: Option<Box<DecisionSpan>>,
 }
 
 impl From<&Held> for Parcel {
     fn from(held: &Held) -> Self {
-        Self { origin: held.origin.clone(), payload: held.payload.clone(), spans: 1 }
+        Self { origin: held.origin.clone(), payload: held.payload.clone(), spans: u32::from(!held.is_log) }
     }
 }
 
 impl Parcel {
+    fn holds_logs(&self) -> bool {
+        self.spans == 0
+    }
+
     /// As few as will hold the spans in their order.
     pub fn pack<'a>(spans: impl Iterator<Item = &'a Held>) -> Vec<Self> {
         let mut parcels = Vec::<Self>::with_capacity(2);
         for held in spans {
-            let last = parcels.last_mut().filter(|last| last.origin == held.origin);
+            let last = parcels.last_mut().filter(|last| last.origin == held.origin && last.holds_logs() == held.is_log);
             match last.and_then(|last| last.payload.absorb(&held.payload).then_some(last)) {
-                Some(last) => last.spans += 1,
+                Some(last) => last.spans += u32::from(!held.is_log),
                 None => parcels.push(held.into()),
             }
         }
@@ -82,10 +95,18 @@ impl Item {
     }
 
     fn parcels(&self) -> &[Parcel] {
-        if let Cargo::Spans { parcels, .. } = &self.cargo { parcels } else { &[] }
+        if let Cargo::Spans { parcels, .. } | Cargo::Logs { parcels } = &self.cargo { parcels } else { &[] }
     }
 
-    fn stamping(&self) -> Option<&Stamping> {
+    pub fn signal(&self) -> Signal {
+        match self.cargo {
+            Cargo::Spans { .. } => Signal::Traces,
+            Cargo::Logs { .. } => Signal::Logs,
+            Cargo::Whole { signal, .. } => signal,
+        }
+    }
+
+    pub fn stamping(&self) -> Option<&Stamping> {
         if let Cargo::Spans { stamping, .. } = &self.cargo { stamping.as_ref() } else { None }
     }
 
@@ -107,9 +128,14 @@ impl Item {
         self.parcels().iter().map(|parcel| u64::from(parcel.spans)).sum::<u64>() + u64::from(self.decision().is_some())
     }
 
+    /// It holds only metrics or logs, so its loss is counted as a request's.
+    pub fn is_spanless(&self) -> bool {
+        self.spans() == 0 && self.payloads().next().is_some()
+    }
+
     pub fn headers(&self) -> &[(String, Vec<u8>)] {
         match &self.cargo {
-            Cargo::Spans { .. } => self.origins().next().map_or(&[], |origin| &origin.headers),
+            Cargo::Spans { .. } | Cargo::Logs { .. } => self.origins().next().map_or(&[], |origin| &origin.headers),
             Cargo::Whole { headers, .. } => headers,
         }
     }
@@ -131,18 +157,24 @@ impl Item {
         origins + stamps * Stamp::USUAL_SIZE + decision + self.payloads().map(Payload::len).sum::<usize>()
     }
 
-    /// Its spans as they leave. Those in a blob that `load` cannot give are left out.
+    /// Its spans, or its log events, as they leave. Those in a blob that `load` cannot give are left out.
     pub fn pieces(&self, mut load: impl FnMut(&Arc<Blob>) -> Option<Bytes>) -> Vec<Piece> {
         let stamping = self.stamping();
-        let stamp = stamping.and_then(|how| Stamp::new(&how.fate, how.extra_prefix.as_deref()));
+        let stamp = stamping.and_then(Stamp::new);
         let app = stamping.and_then(|how| how.fate.app.as_deref());
         let mut decision = self.decision().zip(stamp.as_ref()).map(|(span, stamp)| span.write(app, stamp));
         let (parcels, mut pieces) = (self.parcels(), Vec::with_capacity(self.spans() as usize));
-        for (place, Parcel { origin, payload, .. }) in parcels.iter().enumerate() {
+        let mut logs = Vec::new();
+        for (place, parcel @ Parcel { origin, payload, .. }) in parcels.iter().enumerate() {
             let is_root = place + 1 == parcels.len() && stamping.is_some_and(|how| how.ends_with_root);
             // An evaluator may start as soon as it has the root, so all else goes first.
             pieces.extend(decision.take_if(|_| is_root));
             let Some(bytes) = load(&payload.blob).map(|blob| payload.cut_from(&blob)) else { continue };
+            if parcel.holds_logs() {
+                let events = wire::children(&bytes, SPAN_FIELD).map(|event| bytes.slice_ref(event));
+                logs.extend(events.map(|event| Piece::mended_as(Message::LogRecord, origin.clone(), event)));
+                continue;
+            }
             let stamp = stamp.as_ref().filter(|_| is_root || stamping.is_some_and(|how| how.on_every_span));
             for span in wire::children(&bytes, SPAN_FIELD) {
                 let piece = Piece::mended(origin.clone(), bytes.slice_ref(span));
@@ -150,6 +182,12 @@ impl Item {
             }
         }
         pieces.extend(decision);
+        if self.signal() == Signal::Logs {
+            return logs;
+        }
+        if !logs.is_empty() {
+            attach(&logs, &mut pieces);
+        }
         pieces
     }
 }

@@ -1,5 +1,6 @@
 //! Which exporter gets which spans and with what stamp, the queues where they wait, and when they leave.
 
+mod attach;
 pub mod fate;
 pub mod held;
 pub mod item;

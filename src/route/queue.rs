@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::item::{Cargo, Item};
+use super::item::Item;
 use crate::memory::{Bulk, SharedBulk};
 use crate::time::Steady;
 use crate::tray::Tray;
@@ -138,7 +138,7 @@ impl Queue {
             };
             if !is_taken {
                 state.deliveries.lost_spans[Loss::Backlog as usize] += item.spans();
-                state.deliveries.lost_requests += u64::from(matches!(item.cargo, Cargo::Whole { .. }));
+                state.deliveries.lost_requests += u64::from(item.is_spanless());
                 continue;
             }
             let (id, item) = (state.next_id, Arc::new(item));

@@ -14,6 +14,7 @@ use crate::name::Name;
 use crate::otlp::origin::Forwarded;
 use crate::otlp::scan::SpanId;
 use crate::sampling::EvalDecisionReason;
+use crate::sampling::account::RecordId;
 
 /// Each with its exporter's place in the configuration.
 pub type Items = Vec<(usize, Item)>;
@@ -28,6 +29,11 @@ pub struct Routes {
     pub has_eager: bool,
     pub keeps_everything: bool,
     pub decision_exporters: usize,
+    /// Some exporter must not get log events as they come.
+    pub sorts_logs: bool,
+    /// Some exporter gets them with their records.
+    pub holds_logs: bool,
+    pub holds_all_logs: bool,
 }
 
 struct Lane {
@@ -41,9 +47,14 @@ struct Lane {
 /// Spans of one record whose fate is known.
 pub struct Release<'a> {
     pub fate: &'a Arc<Fate>,
+    pub record: RecordId,
+    /// The record's id, unless it is its trace's.
+    pub stated_id: Option<&'a str>,
     pub tenant: u32,
     pub spans: &'a [Held],
     pub root: Option<SpanId>,
+    /// A judge has had the root, and would be paid again for this copy.
+    pub is_for_stores: bool,
     /// Set when the record has just closed here.
     pub decision: Option<DecisionSpan>,
 }
@@ -71,15 +82,55 @@ impl Lane {
             && self.serves(fate.app.as_ref())
     }
 
-    fn owed<'a>(&self, spans: &'a [Held]) -> impl Iterator<Item = &'a Held> {
-        spans.iter().filter(|held| !(self.eager && held.passed))
+    fn takes_logs(&self) -> bool {
+        self.route.signals.contains(&Signal::Logs)
     }
 
-    fn send<'a>(&self, spans: impl Iterator<Item = &'a Held>, essential: bool, items: &mut Items) {
-        let parcels = Parcel::pack(spans);
+    /// An eager exporter has had them as they came.
+    fn waits_for_logs(&self) -> bool {
+        (self.takes_logs() || self.route.attach_logs) && !self.eager && self.route.records != Selection::None
+    }
+
+    fn owed<'a>(&self, spans: &'a [Held]) -> impl DoubleEndedIterator<Item = &'a Held> + Clone {
+        let has = |held: &Held| self.eager && held.passed || self.route.records == Selection::All && held.stored;
+        spans.iter().filter(move |held| !has(held) && (!held.is_log || self.waits_for_logs()))
+    }
+
+    /// Sends the log events that leave as logs, and returns the parcels of all else.
+    fn pack<'a>(
+        &self,
+        held: impl Iterator<Item = &'a Held> + Clone,
+        essential: bool,
+        items: &mut Items,
+    ) -> Vec<Parcel> {
+        let is_apart = |held: &&Held| held.is_log && !self.route.attach_logs;
+        let parcels = if self.waits_for_logs() { Parcel::pack(held.clone().filter(is_apart)) } else { Vec::new() };
+        if !parcels.is_empty() {
+            items.push((self.place, Item { essential, ..Item::of(Cargo::Logs { parcels }) }));
+        }
+        Parcel::pack(held.filter(|held| !is_apart(held)))
+    }
+
+    fn send<'a>(&self, spans: impl Iterator<Item = &'a Held> + Clone, essential: bool, items: &mut Items) {
+        let parcels = self.pack(spans, essential, items);
         if !parcels.is_empty() {
             items.push((self.place, Item { essential, ..Item::of(Cargo::Spans { parcels, stamping: None }) }));
         }
+    }
+
+    /// `None` for a fate that is no decision.
+    fn stamping(&self, release: &Release<'_>, ends_with_root: bool, span: Option<DecisionSpan>) -> Option<Stamping> {
+        let is_further = release.stated_id.and_then(RecordId::spelled_further).is_some();
+        let id = || release.stated_id.map_or_else(|| hex::encode(release.record.0).into(), Box::from);
+        release.fate.verdict().map(|_| Stamping {
+            fate: release.fate.clone(),
+            ends_with_root,
+            on_every_span: self.route.stamp_all_spans,
+            extra_prefix: self.stamp_prefix.clone(),
+            record_id: (is_further || self.stamp_prefix.is_some()).then(id),
+            is_repeated: release.decision.is_none() && !self.route.stamp_all_spans,
+            decision: span.map(Box::new),
+        })
     }
 }
 
@@ -89,7 +140,10 @@ impl Routes {
             place,
             route: route.clone(),
             stamp_prefix: route.stamp_prefix.as_deref().map(Name::new),
-            eager: route.records == Selection::All && route.apps.is_none() && !route.stamp_all_spans,
+            eager: route.records == Selection::All
+                && route.apps.is_none()
+                && !route.stamp_all_spans
+                && !route.attach_logs,
         };
         let lanes: Vec<Lane> = exporters
             .iter()
@@ -105,6 +159,9 @@ impl Routes {
             has_eager: count(|lane| lane.eager) > 0,
             keeps_everything: count(|lane| lane.route.records == Selection::All) > 0,
             decision_exporters: count(|lane| lane.route.decisions != Selection::None),
+            sorts_logs: count(|lane| lane.waits_for_logs() || lane.takes_logs() && !lane.eager) > 0,
+            holds_logs: count(Lane::waits_for_logs) > 0,
+            holds_all_logs: count(|lane| lane.waits_for_logs() && lane.route.records == Selection::All) > 0,
             lanes,
         }
     }
@@ -144,33 +201,37 @@ impl Routes {
 
     /// Whether a record with this fate is worth a [`DecisionSpan`].
     pub fn tells_of(&self, fate: &Fate) -> bool {
-        fate.is_chosen() || self.lanes.iter().any(|lane| lane.wants_decision(fate))
+        fate.is_chosen() || self.keeps_everything || self.lanes.iter().any(|lane| lane.wants_decision(fate))
     }
 
-    pub fn release(&self, Release { fate, tenant, spans, root, decision }: Release<'_>, items: &mut Items) {
+    pub fn release(&self, release: Release<'_>, items: &mut Items) {
+        let Release { fate, tenant, spans, root, ref decision, .. } = release;
+        let (essential, closing) = (fate.is_chosen(), decision.as_ref().filter(|_| fate.verdict().is_some()));
         for lane in &self.lanes {
-            let decision_span = decision.as_ref().filter(|_| lane.wants_decision(fate));
-            if !lane.wants(fate) && decision_span.is_none() {
+            let decision_span = closing.filter(|_| lane.wants_decision(fate));
+            let wants = lane.wants(fate) && (lane.route.records == Selection::All || !release.is_for_stores);
+            if !wants && decision_span.is_none() {
                 continue;
             }
-            let owed = || lane.owed(if lane.wants(fate) { spans } else { &[] });
-            let mut parcels = Parcel::pack(owed().filter(|held| Some(held.id) != root));
-            let root = owed().find(|held| Some(held.id) == root);
-            parcels.extend(root.map(Parcel::from));
-            let judges = || fate.is_chosen() && self.judging(fate.app.as_ref()).any(|judge| judge.place == lane.place);
-            let record = decision.as_ref().filter(|_| judges()).map(|decision| decision.record.of_tenant(tenant));
+            let owed = lane.owed(if wants { spans } else { &[] });
+            // Where the root has gone ahead unstamped, another span bears the record's one stamp.
+            let in_its_place = || owed.clone().rfind(|held| closing.is_some() && !held.is_log);
+            let bearer = owed.clone().find(|held| Some(held.id) == root).or_else(in_its_place);
+            let others = owed.clone().filter(|held| bearer.is_none_or(|bearer| !std::ptr::eq(bearer, *held)));
+            let mut parcels = lane.pack(others, essential, items);
+            parcels.extend(bearer.map(Parcel::from));
+            if let Some(span) = closing.filter(|_| wants && bearer.is_none() && lane.route.records == Selection::All) {
+                let stamping = lane.stamping(&release, false, Some(DecisionSpan { bears_stamp: true, ..span.clone() }));
+                items
+                    .push((lane.place, Item { essential, ..Item::of(Cargo::Spans { parcels: Vec::new(), stamping }) }));
+            }
+            let judges = || essential && self.judging(fate.app.as_ref()).any(|judge| judge.place == lane.place);
+            let record = closing.filter(|_| judges()).map(|decision| decision.record.of_tenant(tenant));
             if parcels.is_empty() && decision_span.is_none() && record.is_none() {
                 continue;
             }
-            let stamping = fate.verdict().map(|_| Stamping {
-                fate: fate.clone(),
-                ends_with_root: root.is_some(),
-                on_every_span: lane.route.stamp_all_spans,
-                extra_prefix: lane.stamp_prefix.clone(),
-                decision: decision_span.cloned().map(Box::new),
-            });
-            let cargo = Cargo::Spans { parcels, stamping };
-            items.push((lane.place, Item { cargo, record, essential: fate.is_chosen() }));
+            let stamping = lane.stamping(&release, bearer.is_some(), decision_span.cloned());
+            items.push((lane.place, Item { cargo: Cargo::Spans { parcels, stamping }, record, essential }));
         }
     }
 
@@ -178,7 +239,7 @@ impl Routes {
     pub fn context(&self, spans: &[Held], new: &[Arc<Fate>], served: &[Arc<Fate>], items: &mut Items) {
         for lane in self.lanes.iter().filter(|lane| !lane.eager) {
             if new.iter().any(|fate| lane.wants(fate)) && !served.iter().any(|fate| lane.wants(fate)) {
-                lane.send(spans.iter(), new.iter().any(|fate| fate.is_chosen()), items);
+                lane.send(lane.owed(spans), new.iter().any(|fate| fate.is_chosen()), items);
             }
         }
     }
@@ -191,14 +252,35 @@ impl Routes {
     }
 
     pub fn takes(&self, signal: Signal) -> bool {
-        self.signals.iter().any(|signals| signals.contains(&signal))
+        signal == Signal::Logs && self.holds_logs || self.signals.iter().any(|signals| signals.contains(&signal))
     }
 
-    /// A metrics or logs request.
-    pub fn whole(&self, signal: Signal, request: &[u8], headers: &Forwarded, items: &mut Items) {
-        let request = Payload::whole(Bytes::copy_from_slice(request));
-        let item = Item::of(Cargo::Whole { signal, request, headers: headers.clone() });
-        let places = self.signals.iter().enumerate().filter(|(_, signals)| signals.contains(&signal));
-        items.extend(places.map(|(place, _)| (place, item.clone())));
+    pub fn metrics(&self, request: &[u8], headers: &Forwarded, items: &mut Items) {
+        self.whole(Signal::Metrics, request, headers, |_| true, items);
+    }
+
+    /// `rest` is the request without the events that belong to records.
+    pub fn logs(&self, request: &[u8], rest: &[u8], headers: &Forwarded, items: &mut Items) {
+        let waits = |place| self.lanes.iter().any(|lane| lane.place == place && !lane.eager);
+        self.whole(Signal::Logs, request, headers, |place| !waits(place), items);
+        self.whole(Signal::Logs, rest, headers, |place| waits(place) && !rest.is_empty(), items);
+    }
+
+    fn whole(
+        &self,
+        signal: Signal,
+        request: &[u8],
+        headers: &Forwarded,
+        to: impl Fn(usize) -> bool,
+        items: &mut Items,
+    ) {
+        let mut item = None;
+        for place in (0..self.signals.len()).filter(|place| self.signals[*place].contains(&signal) && to(*place)) {
+            let item = item.get_or_insert_with(|| {
+                let request = Payload::whole(Bytes::copy_from_slice(request));
+                Item::of(Cargo::Whole { signal, request, headers: headers.clone() })
+            });
+            items.push((place, item.clone()));
+        }
     }
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use prost::encoding::{fixed64, int32};
 
-use super::fate::Fate;
+use super::item::Stamping;
 use crate::name::Name;
 use crate::otlp::keys::{APP_ID, APP_NAME, APP_VERSION, RECORD_ID, SPAN_TYPE};
 use crate::otlp::origin::Origin;
@@ -17,10 +17,19 @@ pub const REASON: &str = "ai.observability.eval_decision.eval_decision_reason";
 const PREFIX: &str = "ai.observability.eval_decision.";
 /// These follow the prefix.
 const DECISION_KEYS: [&str; 3] = ["sample_rate", "eval_decision_reason", "sampled"];
-const OWN_KEYS: [&str; 4] = ["evalsieve.closed_by", "evalsieve.rule", "evalsieve.configured_rate", "evalsieve.detail"];
+/// These follow only an exporter's own prefix.
+const REPEATED_KEYS: [&str; 2] = ["weight", "record_id"];
+const OWN_KEYS: [&str; 6] = [
+    "evalsieve.closed_by",
+    "evalsieve.rule",
+    "evalsieve.configured_rate",
+    "evalsieve.detail",
+    "evalsieve.weight",
+    "evalsieve.record_id",
+];
 
 const ATTRIBUTES: u32 = 9;
-const KIND_INTERNAL: i32 = 1;
+pub(super) const KIND_INTERNAL: i32 = 1;
 
 fn own_scope() -> Bytes {
     let (mut scope, mut fields) = (Vec::new(), Vec::new());
@@ -65,8 +74,10 @@ impl<'a> Stamp<'a> {
     pub const USUAL_SIZE: usize = 400;
 
     /// `None` for a fate that is no decision.
-    pub fn new(fate: &Fate, extra_prefix: Option<&'a str>) -> Option<Self> {
+    pub fn new(how: &'a Stamping) -> Option<Self> {
+        let (fate, extra_prefix, record_id) = (&how.fate, how.extra_prefix.as_deref(), how.record_id.as_deref());
         let verdict = fate.verdict()?;
+        let weight = fate.weight().map(|weight| Scalar::Double(if how.is_repeated { 0.0 } else { weight }));
         let mut fields = Vec::with_capacity(512);
         let decision =
             [Scalar::Double(verdict.rate), Scalar::Text(verdict.reason.as_str()), Scalar::Bool(verdict.is_chosen())];
@@ -75,11 +86,19 @@ impl<'a> Stamp<'a> {
                 put_attribute(&mut fields, prefix, key, value);
             }
         }
+        for (key, value) in REPEATED_KEYS.into_iter().zip([weight, record_id.map(Scalar::Text)]) {
+            extra_prefix
+                .zip(value)
+                .into_iter()
+                .for_each(|(prefix, value)| put_attribute(&mut fields, prefix, key, value));
+        }
         let own = [
             fate.closed_by().map(|closed_by| Scalar::Text(closed_by.as_str())),
             verdict.rule.as_deref().map(Scalar::Text),
             verdict.configured_rate.map(Scalar::Double),
             verdict.detail().map(Scalar::Text),
+            weight,
+            record_id.filter(|id| RecordId::spelled_further(id).is_some()).map(Scalar::Text),
         ];
         for (key, value) in OWN_KEYS.into_iter().zip(own) {
             value.into_iter().for_each(|value| put_attribute(&mut fields, "", key, value));
@@ -91,7 +110,10 @@ impl<'a> Stamp<'a> {
         let among = |keys: &[&str], key: &[u8]| keys.iter().any(|known| known.as_bytes() == key);
         let mut rests =
             [PREFIX].into_iter().chain(self.extra_prefix).filter_map(|prefix| key.strip_prefix(prefix.as_bytes()));
-        among(&OWN_KEYS, key) || rests.any(|rest| among(&DECISION_KEYS, rest))
+        let repeated = self.extra_prefix.and_then(|prefix| key.strip_prefix(prefix.as_bytes()));
+        among(&OWN_KEYS, key)
+            || repeated.is_some_and(|rest| among(&REPEATED_KEYS, rest))
+            || rests.any(|rest| among(&DECISION_KEYS, rest))
     }
 
     /// A copy of the span with this stamp in place of any earlier one.
@@ -122,6 +144,8 @@ pub struct DecisionSpan {
     pub root: SpanId,
     pub end: u64,
     pub origin: Origin,
+    /// It is an ordinary span that bears the record's stamp, since all of the record's own have left without.
+    pub bears_stamp: bool,
 }
 
 impl DecisionSpan {
@@ -135,17 +159,20 @@ impl DecisionSpan {
     pub fn write(&self, app: Option<&str>, stamp: &Stamp<'_>) -> Piece {
         let mut span = Vec::with_capacity(512 + stamp.fields.len());
         put_bytes(&mut span, 1, &self.trace);
-        put_bytes(&mut span, 2, &digest::<8>(&[b"eval_decision", &self.record.0]));
+        let name: &[u8] = if self.bears_stamp { b"evalsieve.stamp" } else { b"eval_decision" };
+        put_bytes(&mut span, 2, &digest::<8>(&[name, &self.record.0]));
         put_bytes(&mut span, 4, &self.root);
-        put_bytes(&mut span, 5, b"eval_decision");
+        put_bytes(&mut span, 5, name);
         int32::encode(6, &KIND_INTERNAL, &mut span);
         fixed64::encode(7, &self.end, &mut span);
         fixed64::encode(8, &self.end, &mut span);
         let id = self.stated_id.as_deref().map_or_else(|| hex::encode(self.record.0), str::to_owned);
+        let is_stated = self.stated_id.is_some() && self.record != RecordId::further(self.trace, self.root);
         let attributes = [
-            (SPAN_TYPE, Some("eval_decision")),
-            (RECORD_ID, Some(&id)),
-            (APP_NAME, app),
+            (SPAN_TYPE, Some("eval_decision").filter(|_| !self.bears_stamp)),
+            // Read back, a span that stated the id of a trace would turn the trace's own spans into context.
+            (RECORD_ID, Some(&*id).filter(|_| !self.bears_stamp || is_stated)),
+            (APP_NAME, app.filter(|_| !self.bears_stamp || is_stated)),
             (APP_VERSION, self.app_version.as_deref()),
             (APP_ID, self.app_id.as_deref()),
         ];

@@ -19,9 +19,30 @@ impl RecordId {
         let lower_case = !id.bytes().any(|byte| byte.is_ascii_uppercase());
         if lower_case && hex::decode_to_slice(id, &mut trace).is_ok() {
             Self(trace)
+        } else if let Some((trace, root)) = Self::spelled_further(id).filter(|_| lower_case) {
+            Self::further(trace, root)
         } else {
             Self(digest(&[id.as_bytes()]))
         }
+    }
+
+    /// The trace and the root in `TRACE-SPAN`, which is the id of a further record in one trace.
+    pub fn spelled_further(id: &str) -> Option<([u8; 16], [u8; 8])> {
+        let ((trace, root), mut ids) = (id.split_once('-')?, ([0; 16], [0; 8]));
+        hex::decode_to_slice(trace, &mut ids.0).and(hex::decode_to_slice(root, &mut ids.1)).ok().map(|()| ids)
+    }
+
+    /// It is of its trace's [family](Self::family).
+    pub fn further(trace: [u8; 16], root: [u8; 8]) -> Self {
+        // Ids that a sender counts up would otherwise run into those of its other traces.
+        let spread = u128::from(u64::from_be_bytes(root).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        Self((u128::from_be_bytes(trace) ^ (spread << 64 | spread)).to_be_bytes())
+    }
+
+    /// The same for all records of a trace that state no id.
+    pub fn family(self) -> u64 {
+        let id = u128::from_be_bytes(self.0);
+        (id >> 64) as u64 ^ id as u64
     }
 
     /// What a tenant's record has its account under, since two tenants may number their records alike.
@@ -78,6 +99,12 @@ impl Account {
             CostSource::EvaluationRoot(id) => self.evaluation(id).root += amount,
             CostSource::EvaluationPart(id) => self.evaluation(id).parts += amount,
         }
+    }
+
+    /// Whether another cost of the same evaluation has come.
+    pub fn has_evaluation_of(&self, source: CostSource) -> bool {
+        matches!(source, CostSource::EvaluationRoot(id) | CostSource::EvaluationPart(id)
+if self.evaluations.iter().any(|known| known.id == id))
     }
 
     fn evaluation(&mut self, id: u64) -> &mut Evaluation {

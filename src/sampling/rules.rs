@@ -144,7 +144,6 @@ impl Match {
     }
 
     /// Of a match that does not hold: whether it would, were a model call still to come.
-    #[allow(dead_code)]
     pub fn lacks_only_llm(&self, facts: &Facts<'_>) -> bool {
         let passed_tests = &[facts.passed_tests, &[GENERATION]].concat();
         let with_call = Facts { llm: true, ..*facts };

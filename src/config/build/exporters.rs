@@ -80,6 +80,7 @@ fn route(exporter: &Field, transport: Transport, problems: &Problems) -> Route {
         signals,
         stamp_all_spans: exporter.at("stamp_spans").is("all"),
         stamp_prefix: exporter.at("stamp_prefix").text().map(str::to_owned),
+        attach_logs: exporter.at("attach_logs").flag().unwrap_or_default(),
         forward_headers: exporter.at("forward_headers").flag().unwrap_or_default(),
         when_full: if exporter.at("when_full").is("throttle") { WhenFull::Throttle } else { WhenFull::Refuse },
     }

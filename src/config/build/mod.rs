@@ -93,6 +93,7 @@ fn records(records: &Field, problems: &Problems) -> Records {
     Records {
         settle: duration("settle"),
         remote_settle: duration("remote_settle"),
+        llm_wait: duration("llm_wait"),
         idle: duration("idle"),
         max_age: duration("max_age"),
         max_size: records.at("max_size_mib").size(MIB),

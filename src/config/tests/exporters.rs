@@ -53,6 +53,7 @@ fn every_key_of_a_route() {
         signals: vec![Signal::Traces, Signal::Logs],
         stamp_all_spans: true,
         stamp_prefix: Some("meta.".into()),
+        attach_logs: false,
         forward_headers: true,
         when_full: WhenFull::Throttle,
     };

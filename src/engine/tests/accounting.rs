@@ -107,7 +107,9 @@ impl Run {
             taken.push(fault.is_none());
             self.judged.extend(queued.item.record.filter(|_| fault.is_none()));
             assert!(queued.item.record.is_none() || EVALUATORS.contains(&place));
-            let key = |span: Received| (span.trace(), if place == DECISIONS { 0 } else { span.id() });
+            let key = |span: Received| {
+                (span.trace(), if place == DECISIONS || span.only_bears_stamp() { 0 } else { span.id() })
+            };
             self.finished[place].extend(self.rig.spans_in(queued).into_iter().map(key));
         }
         self.lost[place] += lost.iter().sum::<u64>();

@@ -36,10 +36,11 @@ fn one_tree_under_a_remote_parent_closes_after_remote_settle() {
 
 #[test]
 fn several_trees_wait_for_idle_and_the_longest_stands_in_for_the_root() {
-    for other_parent in [1, 7] {
+    let (short, long) = (span(1, 2, 1).during(0, 5), span(1, 3, 7).during(0, 9));
+    let siblings = [short.clone(), span(1, 3, 1).during(0, 9)];
+    for tops in [siblings, [short.under_remote_parent(), long.under_remote_parent()]] {
         let mut rig = Rig::new("");
-        let (short, long) = (span(1, 2, 1).during(0, 5), span(1, 3, other_parent).during(0, 9));
-        rig.send([short.under_remote_parent(), long.under_remote_parent(), span(1, 4, 2).during(0, 99)]);
+        rig.send(tops.into_iter().chain([span(1, 4, 2).during(0, 99)]));
         let decision = rig.decision_at(5 * MINUTE);
         assert_eq!((decision.get("closed_by"), decision.parent()), ("idle".into(), 3));
     }

@@ -30,7 +30,7 @@ sampling:
 
 /// Without an error, and with one.
 pub type Rates = [f64; 2];
-/// Its trace and its id. A decision span has the id 0.
+/// Its trace and its id. A span that evalsieve makes has the id 0.
 pub type SpanKey = (u64, u64);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -112,6 +112,7 @@ impl Model {
             let chosen = draw < open.rates[error].min(self.rates[error]);
             self.decided.insert(trace, (chosen, top.id));
             self.owed[DECISIONS].push((trace, 0));
+            self.owed[STORE].extend((top.id != 1).then_some((trace, 0)));
             open.spans.into_values().for_each(|span| self.release(span, chosen, span.id == 1));
         }
     }

@@ -141,6 +141,11 @@ impl Received {
         number(&self.0.parent_span_id)
     }
 
+    /// Whether evalsieve made it, since all of its record's own spans had left before the decision.
+    pub fn only_bears_stamp(&self) -> bool {
+        self.0.name == "evalsieve.stamp"
+    }
+
     /// The attribute whose key ends in this name, or null.
     pub fn get(&self, name: &str) -> Json {
         let pair = self.0.attributes.iter().find(|pair| pair.key.rsplit('.').next() == Some(name));

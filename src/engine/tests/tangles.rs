@@ -58,7 +58,8 @@ sampling: {{sample_rate: 0.5}}"
         (0..3).for_each(|_| _ = rig.at(rig.now + DAY));
 
         for store in STORES {
-            let mut ids = rig.delivered_ids(store);
+            let sent = rig.deliver(store).into_iter().filter(|span| !span.only_bears_stamp());
+            let mut ids = Vec::from_iter(sent.map(|span| span.id()));
             ids.sort_unstable();
             assert_eq!(ids, Vec::from_iter(SPANS..SPANS * (TRACES + 1)), "seed {seed}, exporter {store}");
         }

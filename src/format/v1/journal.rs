@@ -17,7 +17,7 @@ use crate::memory::Meter;
 use crate::otlp::origin::{Origin, Origins, Parts};
 use crate::otlp::wire::put_bytes;
 use crate::record::context::ContextHead;
-use crate::record::open::{Head, Identity, Rare};
+use crate::record::open::{Head, Identity, LlmWait, Rare};
 use crate::record::restate::ShardEntry;
 use crate::record::spans::{Counts, Delta};
 use crate::record::tops::Top;
@@ -246,6 +246,7 @@ impl DecoderV1 {
             passed_tests: rare.passed_tests,
             reports: rare.reports.into_iter().map(|(report, received_here)| (report.into(), received_here)).collect(),
             rival: rare.rival.map(|(kind, duration, id)| (value(&TOP_KINDS, kind), duration, id)),
+            ..Rare::default()
         });
         Ok(Head {
             key: head.key.into(),
@@ -265,13 +266,14 @@ impl DecoderV1 {
             labelling: None,
             generation: None,
             claimed: false,
+            llm_wait: LlmWait::NotBegun,
         })
     }
 
     fn delta(&mut self, delta: DeltaV1<'_>) -> Result<Delta, Unreadable> {
         let mut held = Vec::new();
         for (origin, span, id, passed) in delta.held {
-            held.push(Held { origin: self.origin(origin)?, payload: span_payload(span), id, passed });
+            held.push(Held { passed, ..Held::new(self.origin(origin)?, span_payload(span), id) });
         }
         Ok(Delta { kept: Counts { marks: delta.kept.0, held: delta.kept.1 }, marks: shared::marks(delta.marks), held })
     }

@@ -57,7 +57,7 @@ pub type RankV1 = (u8, u64, [u8; 8]);
 pub type MarkV1 = ([u8; 8], [u8; 8], u32);
 
 pub fn marks(marks: Vec<MarkV1>) -> Vec<Mark> {
-    marks.into_iter().map(|(id, parent, bits)| Mark { id, parent, bits }).collect()
+    marks.into_iter().map(|(id, parent, bits)| Mark { id, parent, bits, digest: 0 }).collect()
 }
 
 #[derive(Serialize, Deserialize)]
@@ -116,7 +116,8 @@ impl From<&Memo> for MemoV1 {
                 ours: *ours,
             },
             &Outcome::Outside { awaits_llm } => OutcomeV1::Outside { awaits_llm },
-            &Outcome::Context { chosen } => OutcomeV1::Context { chosen },
+            // No note of a further record is written for that release, and no claim holds one.
+            &Outcome::Context { chosen } | &Outcome::Further { chosen } => OutcomeV1::Context { chosen },
             Outcome::Evaluation => OutcomeV1::Evaluation,
         };
         let app = text(&memo.fate.app);
@@ -139,13 +140,21 @@ impl From<MemoV1> for Memo {
                 },
                 closed_by: closed_by.map(|closed_by| value(&CLOSINGS, closed_by)),
                 ours,
+                requests: 1.0,
             },
             OutcomeV1::Outside { awaits_llm } => Outcome::Outside { awaits_llm },
             OutcomeV1::Context { chosen } => Outcome::Context { chosen },
             OutcomeV1::Evaluation => Outcome::Evaluation,
         };
         let fate = Arc::new(Fate { app: name(memo.app), outcome });
-        Self { key: memo.key.into(), at: Second(memo.at), draw: memo.draw, root: memo.root, fate }
+        Self {
+            key: memo.key.into(),
+            at: Second(memo.at),
+            draw: memo.draw,
+            root: memo.root,
+            traits: Default::default(),
+            fate,
+        }
     }
 }
 

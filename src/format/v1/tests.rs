@@ -27,12 +27,13 @@ pub fn memo(outcome: Outcome) -> Memo {
         at: Second(1_700_000_000),
         draw: 0.125,
         root: [7; 8],
+        traits: Default::default(),
         fate,
     }
 }
 
 pub fn decided(verdict: Verdict) -> Memo {
-    memo(Outcome::Decided { verdict, closed_by: Some(ClosedBy::Idle), ours: true })
+    memo(Outcome::Decided { verdict, closed_by: Some(ClosedBy::Idle), ours: true, requests: 1.0 })
 }
 
 pub fn chosen() -> Verdict {

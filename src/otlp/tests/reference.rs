@@ -37,6 +37,7 @@ pub fn keys() -> Keys {
     let records = Records {
         settle: Default::default(),
         remote_settle: Default::default(),
+        llm_wait: Default::default(),
         idle: Default::default(),
         max_age: Default::default(),
         max_size: 0,

@@ -10,6 +10,7 @@ use super::properties::contains;
 use crate::name::Name;
 use crate::otlp::write;
 use crate::route::fate::{ClosedBy, Fate, Outcome};
+use crate::route::item::Stamping;
 use crate::route::stamp::Stamp;
 use crate::sampling::verdict::{Cause, Verdict};
 
@@ -27,8 +28,17 @@ fn a_stamp_replaces_any_earlier_one_and_changes_nothing_else() {
         let verdict =
             Verdict { rate, configured_rate: Some(1.0), rule: Some(Name::new(&rule)), ..Verdict::not_configured(0) };
         let verdict = verdict.skipped_for(Cause::Paced);
-        let outcome = Outcome::Decided { verdict, closed_by: Some(ClosedBy::Idle), ours: true };
-        let stamp = Stamp::new(&Fate { app: None, outcome }, Some("langfuse.")).unwrap();
+        let outcome = Outcome::Decided { verdict, closed_by: Some(ClosedBy::Idle), ours: true, requests: 1.0 };
+        let how = Stamping {
+            fate: Fate { app: None, outcome }.into(),
+            ends_with_root: true,
+            on_every_span: false,
+            extra_prefix: Some(Name::new("langfuse.")),
+            record_id: None,
+            is_repeated: false,
+            decision: None,
+        };
+        let stamp = Stamp::new(&how).unwrap();
 
         let text = |text: &str| Value::StringValue(text.into());
         let decision = [
