@@ -4,43 +4,42 @@ rule_files: [alerts.yaml]
 evaluation_interval: 1m
 
 tests:
-  - name: one loss alerts, though its series is new, and ends by itself
+  - name: a loss that is scraped once alerts, and ends by itself
     interval: 1m
     input_series:
-      - series: evalsieve_spans_lost_total{job="j", instance="a", exporter="otlp_http", reason="rejected"}
-        values: _x20 3x40
+      - {series: 'evalsieve_problems{job="j", kind="spans_lost", subject="otlp_http"}', values: _x20 1 stale}
     alert_rule_test:
-      - eval_time: 21m
+      - eval_time: 25m
         alertname: EvalsieveSpansLost
         exp_alerts:
-          - exp_labels: {job: j, exporter: otlp_http, reason: rejected, severity: critical}
+          - exp_labels: {job: j, subject: otlp_http, exporter: otlp_http, severity: critical}
             exp_annotations:
-              summary: Accepted spans will never reach otlp_http (rejected).
+              summary: Accepted spans will never reach otlp_http.
               description: The log has the cause, and the status page has the exporter's state.
       - {eval_time: 35m, alertname: EvalsieveSpansLost, exp_alerts: []}
 
-  - name: a loss alerts when its series began at zero
+  - name: a kind at zero raises nothing
     interval: 1m
     input_series:
-      - series: evalsieve_spans_lost_total{job="j", instance="a", exporter="otlp_http", reason="rejected"}
-        values: 0x20 1x20
+      - {series: 'evalsieve_problems{job="j", kind="spans_lost"}', values: 0x20}
+      - {series: 'evalsieve_problems{job="j", kind="budget_used_up"}', values: 0x20}
     promql_expr_test:
       - expr: &firing count by (alertname, job) (ALERTS{alertstate="firing"})
-        eval_time: 5m
+        eval_time: 15m
         exp_samples: []
-      - expr: *firing
-        eval_time: 22m
-        exp_samples: [{labels: '{alertname="EvalsieveSpansLost", job="j"}', value: 1}]
 
   - name: refusals alert when they last, since senders retry through a short spell
     interval: 1m
     input_series:
-      - {series: 'evalsieve_spans_refused_total{job="lasting", reason="full"}', values: 0+100x30}
-      - {series: 'evalsieve_spans_refused_total{job="short", reason="full"}', values: 0x12 500x18}
+      - {series: 'evalsieve_problems{job="lasting", kind="senders_refused", subject="token"}', values: 1x30}
+      - {series: 'evalsieve_problems{job="invalid", kind="spans_invalid", subject="span"}', values: 1x30}
+      - {series: 'evalsieve_problems{job="short", kind="senders_refused", subject="full"}', values: _x12 1 stale}
     promql_expr_test:
       - expr: *firing
         eval_time: 15m
-        exp_samples: [{labels: '{alertname="EvalsieveSpansRefused", job="lasting"}', value: 1}]
+        exp_samples:
+          - {labels: '{alertname="EvalsieveSpansRefused", job="lasting"}', value: 1}
+          - {labels: '{alertname="EvalsieveSpansRefused", job="invalid"}', value: 1}
 
   - name: a budget alerts once for the fleet, when it is nearly used and will not last
     interval: 1m
@@ -85,18 +84,19 @@ tests:
         eval_time: 50m
         exp_samples: [{labels: '{alertname="EvalsieveCostNotReported", job="unpriced"}', value: 1}]
 
-  - name: invalid cost reports alert, and repeated ones do not
+  - name: invalid reports raise one alert each
     interval: 1m
     input_series:
-      - {series: 'evalsieve_cost_reports_total{job="euros", outcome="invalid"}', values: 0+1x45}
-      - {series: 'evalsieve_cost_reports_total{job="first", outcome="invalid"}', values: _x38 1x7}
-      - {series: 'evalsieve_cost_reports_total{job="retries", outcome="repeated"}', values: 0+1x45}
+      - {series: 'evalsieve_problems{job="euros", kind="reports_invalid", subject="cost"}', values: 1x45}
+      - {series: 'evalsieve_problems{job="once", kind="reports_invalid", subject="cost"}', values: _x20 1 stale}
+      - {series: 'evalsieve_problems{job="words", kind="reports_invalid", subject="score"}', values: 1x45}
     promql_expr_test:
       - expr: *firing
         eval_time: 40m
         exp_samples:
           - {labels: '{alertname="EvalsieveCostReportsInvalid", job="euros"}', value: 1}
-          - {labels: '{alertname="EvalsieveCostReportsInvalid", job="first"}', value: 1}
+          - {labels: '{alertname="EvalsieveCostReportsInvalid", job="once"}', value: 1}
+          - {labels: '{alertname="EvalsieveProblem", job="words"}', value: 1}
 
   - name: an app outside the limits is named from its first decision
     interval: 1m
@@ -134,15 +134,15 @@ tests:
   - name: one replica's failing exporter, ledger or storage alerts, and a blip does not
     interval: 1m
     input_series:
-      - {series: 'evalsieve_exporter_up{job="down", instance="a", exporter="otlp_grpc"}', values: 1x10}
-      - {series: 'evalsieve_exporter_up{job="down", instance="b", exporter="otlp_grpc"}', values: 0x10}
-      - {series: 'evalsieve_ledger_up{job="down", instance="a"}', values: 1x10}
-      - {series: 'evalsieve_ledger_up{job="down", instance="b"}', values: 0x10}
-      - {series: 'evalsieve_storage_up{job="down", instance="a"}', values: 1x10}
-      - {series: 'evalsieve_storage_up{job="down", instance="b"}', values: 0x10}
-      - {series: 'evalsieve_exporter_up{job="blip", exporter="otlp_grpc"}', values: 1x6 0 0 1}
-      - {series: 'evalsieve_ledger_up{job="blip"}', values: 1x6 0 0 1}
-      - {series: 'evalsieve_storage_up{job="blip"}', values: 1x6 0 0 1}
+      - {series: 'evalsieve_problems{job="down", instance="b", kind="exporter_silent", subject="otlp_grpc"}', values: 1 stale _ 1 stale _ 1 stale _ 1}
+      - {series: 'evalsieve_problems{job="down", instance="b", kind="exporter_failing", subject="otlp_grpc"}', values: _ 1 1 stale 1 1 stale 1 1 stale}
+      - {series: 'evalsieve_problems{job="down", instance="a", kind="ledger_failing"}', values: 0x10}
+      - {series: 'evalsieve_problems{job="down", instance="b", kind="ledger_failing"}', values: 1x10}
+      - {series: 'evalsieve_problems{job="down", instance="a", kind="storage_failing"}', values: 0x10}
+      - {series: 'evalsieve_problems{job="down", instance="b", kind="storage_failing"}', values: 1x10}
+      - {series: 'evalsieve_problems{job="blip", kind="exporter_failing", subject="otlp_grpc"}', values: _x7 1 1 stale}
+      - {series: 'evalsieve_problems{job="blip", kind="ledger_failing"}', values: 0x6 1 1 0}
+      - {series: 'evalsieve_problems{job="blip", kind="storage_failing"}', values: 0x6 1 1 0}
     promql_expr_test:
       - expr: *firing
         eval_time: 8m
@@ -151,16 +151,29 @@ tests:
           - {labels: '{alertname="EvalsieveLedgerAway", job="down"}', value: 1}
           - {labels: '{alertname="EvalsieveStorageFailing", job="down"}', value: 1}
 
-  - name: a failed reload alerts, unless that replica has been replaced
+  - name: a failed reload alerts, unless it is mended or that replica is replaced
     interval: 1m
     input_series:
-      - {series: 'evalsieve_config_reloads_total{job="typo", outcome="failed"}', values: 0x40 1x20}
-      - {series: 'evalsieve_config_reloads_total{job="first", outcome="failed"}', values: _x40 1x20}
-      - {series: 'evalsieve_config_reloads_total{job="rollout", outcome="failed"}', values: 0x40 1 1 stale}
-      - {series: 'evalsieve_config_reloads_total{job="edited", outcome="applied"}', values: 0x40 1x20}
+      - {series: 'evalsieve_problems{job="typo", kind="reload_failed"}', values: 0x40 1x20}
+      - {series: 'evalsieve_problems{job="port", kind="restart_needed"}', values: 0x40 1x20}
+      - {series: 'evalsieve_problems{job="rollout", kind="reload_failed"}', values: 0x40 1 1 stale}
+      - {series: 'evalsieve_problems{job="mended", kind="reload_failed"}', values: 0x40 1x11 0x8}
     promql_expr_test:
       - expr: *firing
         eval_time: 55m
         exp_samples:
           - {labels: '{alertname="EvalsieveReloadFailed", job="typo"}', value: 1}
-          - {labels: '{alertname="EvalsieveReloadFailed", job="first"}', value: 1}
+          - {labels: '{alertname="EvalsieveReloadFailed", job="port"}', value: 1}
+
+  - name: every other problem alerts once it has lasted
+    interval: 1m
+    input_series:
+      - {series: 'evalsieve_problems{job="budget", kind="budget_used_up", subject="shop"}', values: 1x10}
+      - {series: 'evalsieve_problems{job="source", kind="source_failing", subject="mlflow"}', values: 1x10}
+      - {series: 'evalsieve_problems{job="stray", kind="unknown_records", subject="score"}', values: _x7 1 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 7m
+        exp_samples:
+          - {labels: '{alertname="EvalsieveProblem", job="budget"}', value: 1}
+          - {labels: '{alertname="EvalsieveProblem", job="source"}', value: 1}

@@ -17,6 +17,7 @@ use tonic::transport::ClientTlsConfig;
 use crate::clock;
 use crate::config::Telemetry;
 use crate::engine::Observer;
+use crate::engine::problems::ProblemKind;
 use crate::engine::status::{Counts, Exporter, Status};
 use crate::quality::{Row, Total};
 
@@ -63,6 +64,7 @@ const COUNTERS: &[Instrument] = &[
 ];
 
 const GAUGES: &[Instrument] = &[
+    ("problems", "1 for each thing that is wrong now and needs a person.", problems),
     ("records.open", "Records not yet decided.", |status| one(status.records.open as f64)),
     ("budget.limit.usd", "The most that today may spend.", |status| {
         status.budget.limits.limit_usd.map(one).unwrap_or_default()
@@ -137,6 +139,14 @@ fn exporters(status: &Status, figure: fn(&Exporter) -> f64) -> Points {
 
 fn scores(status: &Status, figure: fn(&Row) -> f64) -> Points {
     status.scores.iter().map(|score| point(figure(score), &[("app", &score.app), ("metric", &score.metric)])).collect()
+}
+
+/// Each kind is there while all is well too, so that a query can tell health from a service that is not scraped.
+fn problems(status: &Status) -> Points {
+    let quiet = ProblemKind::NAMES.map(|kind| ((kind, ""), 0.0));
+    let listed = status.problems.iter().map(|it| ((&*it.kind, it.subject.as_deref().unwrap_or_default()), 1.0));
+    let all = BTreeMap::from_iter(quiet.into_iter().chain(listed));
+    all.into_iter().map(|((kind, subject), value)| point(value, &[("kind", kind), ("subject", subject)])).collect()
 }
 
 fn answered(status: &Status) -> Points {

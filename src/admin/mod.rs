@@ -28,6 +28,7 @@ pub struct Admin {
     receivers: BTreeMap<String, String>,
     pub metrics: Metrics,
     pub tokens: Tokens,
+    pub senders_need_token: AtomicBool,
     pub ready: AtomicBool,
 }
 
@@ -37,7 +38,8 @@ fn error(status: StatusCode, message: &str) -> Response {
 
 impl Admin {
     pub fn new(observer: Observer, commits: Commits, receivers: BTreeMap<String, String>, metrics: Metrics) -> Self {
-        Self { observer, commits, receivers, metrics, tokens: Tokens::default(), ready: AtomicBool::new(false) }
+        let (tokens, senders_need_token, ready) = Default::default();
+        Self { observer, commits, receivers, metrics, tokens, senders_need_token, ready }
     }
 
     pub async fn answer(self: Arc<Self>, request: Request) -> Response {
@@ -65,9 +67,10 @@ impl Admin {
             "/healthz" => reply(StatusCode::OK, TEXT, "ok\n"),
             "/readyz" if self.ready.load(Relaxed) => reply(StatusCode::OK, TEXT, "ready\n"),
             "/readyz" => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "not taking requests\n"),
-            _ if !self.tokens.allow(headers) && !self.tokens.allow_as_password(headers) => {
-                error(StatusCode::UNAUTHORIZED, "send `authorization: Bearer TOKEN`, with one of admin.bearer_tokens")
-            }
+            _ if !self.tokens.allow(headers) && !self.tokens.allow_as_password(headers) => match path {
+"/" => page::login(),
+_ => error(StatusCode::UNAUTHORIZED, "send `authorization: Bearer TOKEN`, with one of admin.bearer_tokens"),
+},
             "/metrics" => reply(StatusCode::OK, prometheus::TEXT_FORMAT, self.metrics.text()),
             "/v1/status" => self.once_stored(json_reply(StatusCode::OK, &self.status())).await,
             "/v1/scores" => self.once_stored(self.scores(request.uri()).await).await,
@@ -84,7 +87,8 @@ impl Admin {
     }
 
     fn status(&self) -> Status {
-        Status { receivers: self.receivers.clone(), ..self.observer.status(clock::now()) }
+        let (receivers, senders_need_token) = (self.receivers.clone(), self.senders_need_token.load(Relaxed));
+        Status { receivers, senders_need_token, ..self.observer.status(clock::now()) }
     }
 
     /// What has been shown must not be taken back by a crash. A failing disk is itself shown, at once.

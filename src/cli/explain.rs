@@ -27,6 +27,8 @@ struct Answer {
     app: Option<String>,
     at_ms: Option<Millis>,
     closed_by: Option<String>,
+    #[serde(default)]
+    records: Vec<String>,
 }
 
 pub async fn run(arguments: Arguments) -> Result<(), Failure> {
@@ -37,6 +39,7 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
         return print(&json);
     }
     print(&printable(&answer.explanation))?;
+    answer.records.iter().try_for_each(|id| print(&format!("it holds the record {}", printable(id))))?;
     let details = [
         answer.app.map(|app| format!("app {}", printable(&app))),
         answer.at_ms.map(|at| format!("decided at {}", time::timestamp(at))),

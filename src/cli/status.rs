@@ -10,8 +10,10 @@ use super::scores::{alarm_lines, score_table};
 use super::tables::{app_name, name, table};
 use super::{Failure, print, printable};
 use crate::calendar::Calendar;
+use crate::engine::problems::Problem;
 use crate::engine::status::{Budget, Counts, Exporter, Health, Limits, Reasons, Status};
 use crate::sampling::EvalDecisionReason;
+use crate::sampling::figures::BudgetState;
 use crate::time::{self, MINUTE, Millis, SECOND, Wall};
 
 const RECENT_SHOWN: usize = 5;
@@ -30,7 +32,8 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     if arguments.json {
         return print(&json);
     }
-    let sections = [overview, warnings, alarms, decisions, scores, exporters, recent].map(|section| section(&status));
+    let sections =
+        [overview, problems, warnings, alarms, decisions, scores, exporters, recent].map(|section| section(&status));
     print(&Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty())).join("\n\n"))
 }
 
@@ -59,7 +62,13 @@ fn overview(status: &Status) -> String {
         count(spans.lost),
         count(status.records.open as u64)
     );
+    let verdict = match status.problems.len() {
+        0 => "no problems".to_owned(),
+        1 => "1 problem".to_owned(),
+        many => format!("{many} problems"),
+    };
     let lines = [
+        ("Health", Some(verdict)),
         ("Spend", Some(format!("{} on {} ({})", spend(&budget.limits), printable(&budget.day), calendar.name()))),
         ("Forecast", forecast(&budget.limits, budget.day_ends_ms, &calendar)),
         ("Month", month(budget)),
@@ -89,15 +98,16 @@ fn spend(limits: &Limits) -> String {
 
 /// The service's forecast ignores the hard limit, so past the budget it tells when the money runs out.
 fn forecast(limits: &Limits, midnight: Millis, calendar: &Calendar) -> Option<String> {
-    let (committed, zone) = (limits.spent_usd + limits.reserved_usd, calendar.name());
+    let zone = calendar.name();
     // Without a price, the service's figure is only what has been spent.
     let by_midnight = |amount| limits.expected_cost_usd.map(|_| format!("{} by midnight {zone}", usd(amount)));
     let Some(limit) = limits.limit_usd.map(|limit| limit + limits.overrun_usd) else {
         return by_midnight(limits.forecast_usd);
     };
-    // Sums of floats miss by less than the nano-dollar in which money is kept.
-    if limits.spent_usd >= limit || committed + limits.expected_cost_usd.unwrap_or_default() > limit + 5e-10 {
-        return Some(format!("the budget is used up until midnight {zone}"));
+    match limits.state {
+        BudgetState::UsedUp => return Some(format!("the budget is used up until midnight {zone}")),
+        BudgetState::Reserved => return Some("the rest is reserved for now, until the judge reports its costs".into()),
+        BudgetState::Open => {}
     }
     if let Some(at) = limits.runs_out_ms.filter(|at| at + MINUTE < midnight) {
         return Some(format!(
@@ -114,6 +124,14 @@ fn month(Budget { month, limits, .. }: &Budget) -> Option<String> {
         .then(|| format!("{} more is taken as spent on days with no books", usd(limits.month_assumed_usd)));
     let forecast = limits.expected_cost_usd.map(|_| format!("on course for {}", usd(limits.month_forecast_usd)));
     Some(Vec::from_iter([Some(spent), forecast, assumed].into_iter().flatten()).join("; "))
+}
+
+fn problems(status: &Status) -> String {
+    let line = |problem: &Problem| {
+        let since = time::timestamp(problem.since_ms).strftime("%F %T UTC");
+        format!("problem since {since}: {}", printable(&problem.message))
+    };
+    Vec::from_iter(status.problems.iter().map(line)).join("\n")
 }
 
 fn warnings(status: &Status) -> String {
@@ -218,7 +236,14 @@ mod tests {
     #[test]
     fn a_forecast_past_the_budget_says_when_the_money_runs_out() {
         assert_eq!(at_noon(Some(10.0), 4.0, 28.0).unwrap(), "at this pace the budget runs out at 15:00 UTC");
-        assert_eq!(at_noon(Some(10.0), 9.95, 28.0).unwrap(), "the budget is used up until midnight UTC");
+    }
+
+    #[test]
+    fn a_budget_that_is_only_reserved_is_not_called_used_up() {
+        let words =
+            |state| forecast(&Limits { limit_usd: Some(1.0), state, ..Limits::default() }, 0, &Calendar::default());
+        assert_eq!(words(BudgetState::UsedUp).unwrap(), "the budget is used up until midnight UTC");
+        assert!(words(BudgetState::Reserved).unwrap().starts_with("the rest is reserved for now"));
     }
 
     #[test]

@@ -47,7 +47,7 @@ impl Engine {
         self.0.cells.iter().filter_map(|cell| cell.shard.lock().next_deadline()).min()
     }
 
-    /// Settles accounts and turns the day, when no record has done so.
+    /// Settles accounts and turns the day, when no record has done so, and looks for problems.
     pub fn keep_time(&self, now: Moment) {
         self.0.step(now, |step| {
             step.file_parked_reports();
@@ -55,8 +55,11 @@ impl Engine {
             let (state, mut gate) = (step.state, step.gate());
             gate.room = state.room_to_remember();
             state.book_bytes.store(gate.book.bytes(), Relaxed);
-            state.stats.note_spend(gate.book.spending.spend(None), step.now.wall);
+            state.follow_course(&gate, step.now.wall);
         });
+        if self.0.offline.is_none() {
+            self.0.review(self.0.moment(now));
+        }
         self.0.tend_scores(now, TENDED_EVERY);
     }
 

@@ -12,6 +12,9 @@ use crate::sampling::draw::draw;
 use crate::sampling::verdict::{Cause, Verdict};
 use crate::time::{Millis, Moment, SECOND};
 
+const STATES_IDS: &str =
+    "the trace's spans state their own record ids, in ai.observability.record_id; ask for one of those";
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -36,6 +39,9 @@ pub struct Explanation {
     pub limit: Option<Limit>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spans: Option<usize>,
+    /// For a trace, those of its records that have ids of their own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub records: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -83,6 +89,7 @@ impl Observer {
     /// `app` only salts the draw of a record that is not known.
     pub fn explain(&self, id: &str, app: Option<&str>, now: Moment) -> Explanation {
         let (core, now) = (&self.0, self.0.moment(now));
+        let records = as_trace_id(id).map(|trace| core.records_in(RecordId::of(&trace))).unwrap_or_default();
         let about = match core.find(core.record_named(id)) {
             Some(Finding::Remembered(memo)) => remembered(&memo, now),
             Some(Finding::Open { spans, has_root, app, draw, closes: (deadline, _), claimed }) => {
@@ -102,9 +109,10 @@ impl Observer {
                     ..Explanation::default()
                 }
             }
+            None if !records.is_empty() => not_a_record(STATES_IDS, None),
             None => unknown(as_trace_id(id).as_deref().filter(|_| app.is_none()), id, app),
         };
-        Explanation { record_id: id.to_owned(), ..about }
+        Explanation { record_id: id.to_owned(), records, ..about }
     }
 }
 
@@ -128,10 +136,14 @@ fn remembered(memo: &Memo, now: Moment) -> Explanation {
             return Explanation { app, ..decided(memo, verdict, *closed_by, now) };
         }
         Outcome::Outside { .. } => "the trace is outside records.match, so it got no decision",
-        Outcome::Context { .. } => "the trace's spans state their own record ids; ask for one of those",
+        Outcome::Context { .. } => STATES_IDS,
         Outcome::Further { .. } => "the trace holds several requests; ask for one as TRACE-SPAN, by its root",
         Outcome::Evaluation => "the trace is an evaluator's own, and a judge is never judged",
     };
+    not_a_record(why, app)
+}
+
+fn not_a_record(why: &str, app: Option<String>) -> Explanation {
     Explanation { state: State::NotARecord, explanation: format!("not a record: {why}"), app, ..Explanation::default() }
 }
 

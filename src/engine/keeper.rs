@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use super::course::CourseEntry;
 use super::state::State;
 use super::step::Core;
 use super::untold::UntoldEntry;
@@ -29,6 +30,7 @@ pub enum Entry {
         entry: QueueEntry,
     },
     Untold(UntoldEntry),
+    Course(CourseEntry),
 }
 
 impl Entry {
@@ -174,6 +176,7 @@ impl Keeper {
             entries.extend(state.gate.lock().entries.take().into_iter().map(Entry::Book));
             entries.extend(state.fleet.iter().flat_map(|fleet| fleet.untold.lock().entries.take()).map(Entry::Untold));
             entries.extend(state.quality.lock().take_unstored().into_iter().map(Box::new).map(Entry::History));
+            entries.extend(state.stats.decided.lock().course.take_unstored().map(Entry::Course));
             let mut restated = 0;
             while let Some(cursor) = checkpoint.take_if(|_| restated < slice) {
                 let first = entries.len();
@@ -204,6 +207,7 @@ impl State {
             Cursor::Start => {
                 entries.push(Entry::Replica(self.replica));
                 entries.extend(self.fleet.iter().flat_map(|fleet| fleet.untold.lock().restate()).map(Entry::Untold));
+                entries.extend(self.stats.decided.lock().course.restate().map(Entry::Course));
                 Cursor::Book(BookCursor::default())
             }
             Cursor::Book(cursor) => {

@@ -3,6 +3,7 @@
 //! It does no I/O and reads no clock, so the service, `replay`, `backfill` and the tests all run this code. Whoever
 //! owns the [`Engine`] keeps its time, and hands each driver the one handle that it needs.
 
+pub mod course;
 mod decide;
 pub mod explain;
 pub mod fleet;
@@ -12,6 +13,7 @@ mod logs;
 pub mod member;
 mod outlet;
 mod outside;
+pub mod problems;
 mod restoring;
 mod room;
 mod scoring;
@@ -21,6 +23,7 @@ pub mod status;
 mod step;
 #[cfg(test)]
 pub mod tests;
+mod trace_records;
 pub mod untold;
 
 use std::collections::BTreeSet;

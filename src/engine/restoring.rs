@@ -66,6 +66,7 @@ impl Restoring {
                 }
             }
             Entry::Untold(entry) => self.untold.restore(entry),
+            Entry::Course(entry) => self.state.stats.decided.get_mut().course.restore(entry),
         }
     }
 

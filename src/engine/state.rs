@@ -1,5 +1,5 @@
-//! All that the engine holds. Locks are taken in one order: a shard, the controller, then a queue, the scores or
-//! the figures.
+//! All that the engine holds. Locks are taken in one order: the problems, a shard, the controller, then a queue, the
+//! scores or the figures.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::Judge;
 use super::fleet::Fleet;
 use super::keeper::Disk;
+use super::problems::Problems;
 use super::stats::Stats;
 use crate::config::{Exporter, Settings, WhenFull};
 use crate::memory::{Bulk, Meter, SharedBulk, Shares};
@@ -69,6 +70,7 @@ pub(super) struct State {
     pub ahead_by: Millis,
     pub arrivals: AtomicU32,
     pub stats: Stats,
+    pub problems: Mutex<Problems>,
     pub disk: Option<Disk>,
     pub fleet: Option<Arc<Fleet>>,
     pub offline: Option<Offline>,
@@ -120,6 +122,7 @@ impl State {
             ahead_by: 0,
             arrivals: AtomicU32::new(0),
             stats: Stats::new(now.wall),
+            problems: Mutex::default(),
             disk: None,
             fleet: settings.ledger.as_ref().map(|_| Arc::new(Fleet::new(shares))),
             offline: None,

@@ -6,18 +6,18 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use super::course::Course;
 use super::outside::Outside;
+use super::trace_records::TraceRecords;
 use crate::name::Name;
 use crate::record::Ruling;
 use crate::route::fate::ClosedBy;
 use crate::sampling::Counters;
 use crate::sampling::book::OTHER_APPS;
-use crate::sampling::usage::Spend;
-use crate::time::{HOUR, MINUTE, Millis, Wall};
+use crate::time::Wall;
 
 /// Pairs of app and rule. Apps that come after this many are counted together, which bounds the metrics' labels.
 const MAX_SERIES: usize = 250;
-const LONGEST_DAY: Millis = 25 * HOUR;
 const RECENT: usize = 25;
 
 #[derive(Debug, Clone, Copy)]
@@ -31,6 +31,7 @@ pub enum Count {
     CostCounted,
     CostRepeated,
     CostInvalid,
+    CostForUnknown,
     MetricsPassed,
     MetricsDropped,
     LogsPassed,
@@ -55,17 +56,8 @@ pub(super) struct Tallies {
     pub outside: Outside,
     /// Oldest first.
     pub recent: VecDeque<(Wall, Ruling)>,
-    /// The last day's, by their starts.
-    pub periods: BTreeMap<Wall, Minute>,
-}
-
-#[derive(Default)]
-pub(super) struct Minute {
-    pub records: u64,
-    pub chosen: u64,
-    pub sum_of_rates: f64,
-    /// At its end.
-    pub spend: Spend,
+    pub course: Course,
+    pub trace_records: TraceRecords,
 }
 
 impl Stats {
@@ -93,28 +85,11 @@ impl Stats {
             }
             decided.series.entry(key).or_default().add(verdict.reason, count);
             fate.closed_by().into_iter().for_each(|closed_by| decided.closed_by[closed_by as usize] += count);
-            let period = decided.period(wall);
-            period.records += count;
-            period.chosen += if verdict.is_chosen() { count } else { 0 };
-            period.sum_of_rates += verdict.rate * count as f64;
+            decided.course.decided(fate.app.as_ref(), verdict, count, wall);
         }
+        decisions.iter().for_each(|decision| decided.trace_records.add(decision));
         let latest = &decisions[decisions.len().saturating_sub(RECENT)..];
         decided.recent.drain(..(decided.recent.len() + latest.len()).saturating_sub(RECENT));
         decided.recent.extend(latest.iter().map(|decision| (wall, decision.clone())));
-    }
-
-    pub fn note_spend(&self, spend: Spend, wall: Wall) {
-        self.decided.lock().period(wall).spend = spend;
-    }
-}
-
-impl Tallies {
-    fn period(&mut self, wall: Wall) -> &mut Minute {
-        let start = Wall(wall.0 - wall.0 % MINUTE);
-        if !self.periods.contains_key(&start) {
-            self.periods.retain(|other, _| other.0.abs_diff(wall.0) < LONGEST_DAY);
-        }
-        let spend = self.periods.last_key_value().map(|(_, last)| last.spend).unwrap_or_default();
-        self.periods.entry(start).or_insert_with(|| Minute { spend, ..Minute::default() })
     }
 }

@@ -1,20 +1,22 @@
 //! The answer of `/v1/status`, from which the metrics, the page and `evalsieve status` are all made.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::problems::Problem;
 use super::stats::Tallies;
 use super::{Count, Observer};
 use crate::calendar::Month;
+use crate::config::Scores;
 use crate::name::Name;
 use crate::quality::{Alarm, Holdings, Row, Total, TotalKey};
 use crate::record::Ruling;
 use crate::route::fate::ClosedBy;
 use crate::route::queue::{Lag, Loss, Queue};
-use crate::sampling::figures::Figures;
+use crate::sampling::figures::{BudgetState, Figures};
 use crate::sampling::gate::Gate;
 use crate::sampling::money::Money;
 use crate::sampling::{Counters, EvalDecisionReason};
@@ -30,8 +32,15 @@ pub struct Status {
     pub started_ms: Millis,
     /// Where apps send to, by the value of `OTEL_EXPORTER_OTLP_PROTOCOL`. The admin port fills it in.
     pub receivers: BTreeMap<String, String>,
+    /// The admin port fills this in too.
+    #[serde(default)]
+    pub senders_need_token: bool,
+    #[serde(default)]
+    pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
     pub decisions: Reasons,
+    #[serde(default)]
+    pub decisions_today: Reasons,
     pub records: Records,
     pub spans: Spans,
     pub budget: Budget,
@@ -43,6 +52,8 @@ pub struct Status {
     pub score_reports: Counts,
     #[serde(default)]
     pub score_history: Holdings,
+    #[serde(default)]
+    pub score_settings: ScoreSettings,
     /// For the metrics alone.
     #[serde(skip)]
     pub score_totals: Vec<(TotalKey, Total)>,
@@ -60,6 +71,20 @@ pub struct Status {
     pub reloads: Counts,
     pub recent: Vec<Decided>,
     pub timeline: Vec<Period>,
+}
+
+/// What a reader needs to split and to rank scores.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct ScoreSettings {
+    pub labels: Vec<String>,
+    pub metrics: Vec<MetricSettings>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MetricSettings {
+    pub metric: String,
+    pub range: Option<(f64, f64)>,
+    pub better: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -109,6 +134,7 @@ pub struct Budget {
 pub struct Limits {
     /// The most that today may spend, by the daily and the monthly budget.
     pub limit_usd: Option<f64>,
+    pub state: BudgetState,
     pub spent_usd: f64,
     /// The part of `spent_usd` that is past apps' own budgets, which the overall one leaves out.
     pub overrun_usd: f64,
@@ -130,6 +156,8 @@ pub struct Limits {
 pub struct App {
     pub app: String,
     pub decisions: Reasons,
+    #[serde(default)]
+    pub decisions_today: Reasons,
     #[serde(flatten)]
     pub limits: Limits,
 }
@@ -230,9 +258,21 @@ impl From<Option<String>> for Health {
     }
 }
 
+impl From<&Scores> for ScoreSettings {
+    fn from(scores: &Scores) -> Self {
+        let metrics = scores.metrics.iter().map(|(name, metric)| MetricSettings {
+            metric: name.to_string(),
+            range: metric.range,
+            better: if metric.lower_is_better { "lower" } else { "higher" }.to_owned(),
+        });
+        Self { labels: scores.by.iter().map(|label| label.name.to_string()).collect(), metrics: metrics.collect() }
+    }
+}
+
 impl From<Figures> for Limits {
     fn from(figures: Figures) -> Self {
         Self {
+            state: figures.state,
             limit_usd: figures.limit.map(Money::usd),
             spent_usd: figures.spend.billed().usd(),
             overrun_usd: figures.spend.overrun.usd(),
@@ -298,24 +338,38 @@ impl Observer {
         ]);
         let exporters: Vec<Exporter> =
             core.queues.iter().zip(0..).map(|(queue, place)| Exporter::of(queue, core.lag(place), now)).collect();
-        let records = self.records(now);
+        let (records, problems) = (self.records(now), core.review(now));
+        let score_settings = core.quality.lock().config().into();
         let (today, digest) = core.with_quality(|quality| (quality.today(now.wall.0), quality.digest(now.wall.0)));
         let scores = core.rows(&today, now).flatten().collect();
         let gate = core.gate_at(now);
         let elsewhere = Money(core.fleet.as_ref().map_or(0, |fleet| fleet.unbudgeted_elsewhere.load(Relaxed)));
+        core.follow_course(&gate, now.wall);
         let decided = core.stats.decided.lock();
         let series: Vec<_> = decided.series.iter().collect();
         let decisions = reasons(decided.series.values());
-        let apps = BTreeSet::from_iter(decided.series.keys().map(|(app, _)| Name::new(&text(app.as_ref()))));
-        let (figures, today) = (gate.figures(&apps), gate.book.spending.today());
+        let mut apps = BTreeMap::<Name, Vec<&Counters>>::new();
+        series
+            .iter()
+            .for_each(|((app, _), counters)| apps.entry(Name::new(&text(app.as_ref()))).or_default().push(counters));
+        decided
+            .course
+            .apps()
+            .keys()
+            .chain(gate.stopped_apps())
+            .for_each(|app| _ = apps.entry(app.clone()).or_default());
+        let (figures, today) = (gate.figures(apps.keys()), gate.book.spending.today());
         Status {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             now_ms: now.wall.0,
             started_ms: core.stats.started.0,
             receivers: BTreeMap::new(),
+            senders_need_token: false,
+            problems,
             warnings: [warnings(&gate, &decided), digest.warnings, self.ledger_warning().into_iter().collect()]
                 .concat(),
             decisions,
+            decisions_today: reasons(decided.course.apps().values()),
             records,
             spans: Spans {
                 accepted: core.stats.get(Count::SpansAccepted),
@@ -342,11 +396,13 @@ impl Observer {
             alarms: digest.alarms,
             score_reports: digest.reports,
             score_history: digest.holdings,
+            score_settings,
             score_totals: digest.totals,
-            apps: Vec::from_iter(series.chunk_by(|(a, _), (b, _)| a.0 == b.0).map(|of_app| {
-                let app = text(of_app[0].0.0.as_ref());
-                let limits = figures.at(Some(&Name::new(&app))).into();
-                App { app, decisions: reasons(of_app.iter().map(|(_, counters)| *counters)), limits }
+            apps: Vec::from_iter(apps.iter().map(|(app, counters)| App {
+                app: app.to_string(),
+                decisions: reasons(counters.iter().copied()),
+                decisions_today: reasons(decided.course.apps().get(app).into_iter()),
+                limits: figures.at(Some(app)).into(),
             })),
             rules: Vec::from_iter(series.iter().map(|((app, rule), counters)| Rule {
                 app: text(app.as_ref()),
@@ -372,13 +428,15 @@ impl Observer {
                 .map(|fleet| (!fleet.is_up.load(Relaxed)).then(|| "the ledger does not answer".to_owned()).into()),
             reloads: counts(&[("applied", Count::ReloadsApplied), ("failed", Count::ReloadsFailed)]),
             recent: decided.recent.iter().rev().filter_map(|(at, decision)| Decided::of(*at, decision)).collect(),
-            timeline: Vec::from_iter(decided.periods.range(today.starts..today.ends).map(|(at, period)| Period {
-                at_ms: at.0,
-                records: period.records,
-                chosen: period.chosen,
-                sample_rate: (period.records > 0).then(|| period.sum_of_rates / period.records as f64),
-                spent_usd: period.spend.billed().usd(),
-                reserved_usd: period.spend.reserved.usd(),
+            timeline: Vec::from_iter(decided.course.timeline(core.stats.started, now.wall).map(|(at, period)| {
+                Period {
+                    at_ms: at.0,
+                    records: period.records,
+                    chosen: period.chosen,
+                    sample_rate: (period.records > 0).then(|| period.sum_of_rates / period.records as f64),
+                    spent_usd: period.spend.billed().usd(),
+                    reserved_usd: period.spend.reserved.usd(),
+                }
             })),
         }
     }

@@ -10,7 +10,7 @@ use crate::record::{Filed, Key, Output, Policy, Shard};
 use crate::sampling::account::RecordId;
 use crate::sampling::gate::Gate;
 use crate::sampling::money::Money;
-use crate::sampling::report::{Content, Report};
+use crate::sampling::report::{Content, Report, Subject};
 use crate::time::Moment;
 
 /// Roughly an entry that waits for storage.
@@ -127,11 +127,16 @@ impl<'a> Step<'a> {
             outside.iter().for_each(|fate| tallies.outside.count(fate));
         }
         for Filed { report, subject, ours, received_here } in filed {
+            let is_stray = subject == Subject::Other && report.record.is_some_and(|id| state.find(id).is_none());
             let fresh = state.gate_at(now).report(report, subject, ours);
             let counted = if fresh { Count::CostCounted } else { Count::CostRepeated };
             state.stats.count(counted, u64::from(received_here));
+            state.stats.count(Count::CostForUnknown, u64::from(received_here && fresh && is_stray));
         }
         if !rulings.is_empty() {
+            if !state.stats.decided.lock().course.covers(now.wall) {
+                state.follow_course(&state.gate_at(now), now.wall);
+            }
             state.stats.decided(&rulings, now.wall);
             if let Some(offline) = &state.offline {
                 offline.rulings.lock().extend(rulings.into_iter().map(|ruling| (now.wall, ruling)));

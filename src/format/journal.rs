@@ -6,6 +6,7 @@ use prost::{Message, Oneof};
 
 use super::Unreadable;
 use super::book::BookMessage;
+use super::course::CourseMessage;
 use super::decision::{FateMessage, MemoMessage, ReportMessage};
 use super::ids::IdMessage;
 use super::payload::{OriginMessage, Reading, Writing};
@@ -34,7 +35,7 @@ pub trait Finder {
 
 #[derive(Clone, PartialEq, Message)]
 struct EntryMessage {
-    #[prost(oneof = "EntryKind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 20")]
+    #[prost(oneof = "EntryKind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 20, 25")]
     kind: Option<EntryKind>,
 }
 
@@ -69,6 +70,8 @@ enum EntryKind {
     Told(u64),
     #[prost(message, boxed, tag = "20")]
     History(Box<HistoryMessage>),
+    #[prost(message, tag = "25")]
+    Course(CourseMessage),
 }
 
 pub fn encode(entries: &[Entry], placer: &mut dyn Placer) -> Vec<u8> {
@@ -106,6 +109,7 @@ fn kind_of(entry: &Entry, frame: &mut Writing<'_>) -> EntryKind {
         }
         Entry::Untold(UntoldEntry::Added(report)) => EntryKind::Untold(report.into()),
         Entry::Untold(UntoldEntry::Told { count }) => EntryKind::Told(*count),
+        Entry::Course(entry) => EntryKind::Course(entry.into()),
     }
 }
 
@@ -171,5 +175,6 @@ fn entry_of(kind: EntryKind, frame: &mut Reading<'_>) -> Option<Entry> {
         }
         EntryKind::Untold(report) => Entry::Untold(UntoldEntry::Added(report.read()?)),
         EntryKind::Told(count) => Entry::Untold(UntoldEntry::Told { count }),
+        EntryKind::Course(course) => Entry::Course(course.into()),
     })
 }

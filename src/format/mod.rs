@@ -5,6 +5,7 @@
 //! takes what is absent as zero. A tag is never reused. `v1` is the positional encoding of the first release, frozen.
 
 mod book;
+mod course;
 mod decision;
 mod ids;
 pub mod journal;

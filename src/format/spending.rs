@@ -58,7 +58,7 @@ impl TodayMessage {
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
-struct SpendMessage {
+pub struct SpendMessage {
     #[prost(uint64, tag = "1")]
     spent: u64,
     #[prost(uint64, tag = "2")]

@@ -58,6 +58,11 @@ impl Quality {
         }
     }
 
+    /// Since the start.
+    pub fn scores_with(&self, outcome: Outcome) -> u64 {
+        self.outcomes[outcome as usize]
+    }
+
     fn shed_lately(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         let (today, yesterday) = (self.shortage, self.shortage_yesterday);
         let kinds = [
@@ -84,7 +89,7 @@ impl Quality {
                  scores.by attributes with at most {MAX_VALUES} values a day"
             )
         });
-        let over_limit = (self.outcomes[Outcome::OverLimit as usize] > 0).then(|| {
+        let over_limit = (self.scores_with(Outcome::OverLimit) > 0).then(|| {
             format!(
                 "some scores were over_limit: an app may have {MAX_METRICS_OF_AN_APP} metrics besides those in \
                  scores.metrics, {MAX_SCORED_APPS} apps may have scores, and memory bounds those that wait for a decision"

@@ -72,7 +72,7 @@ impl Receiver {
                 let signal = signal.as_str();
                 tracing::info!("{signal} are acknowledged and dropped: no exporter has `{signal}` in its `signals`");
             }
-            return Ok(response(signal, unread, unread_cause));
+            return Ok(self.response(signal, unread, unread_cause));
         }
         let policy = self.intake.policy();
         let mut scanned = scan::scan(request, &headers, &policy.keys)?;
@@ -81,23 +81,24 @@ impl Receiver {
             warn_seldom!("a cost on an evaluation span is not counted: {fault}");
         }
         let cause = unread_cause.or(scanned.first_rejection.map(|cause| cause.to_string()));
-        Ok(response(signal, scanned.rejected, cause))
+        Ok(self.response(signal, scanned.rejected, cause))
     }
-}
 
-fn response(signal: Signal, rejected: u64, first_cause: Option<String>) -> ExportTraceServiceResponse {
-    let item = match signal {
-        Signal::Traces => "span",
-        Signal::Metrics => "metric",
-        Signal::Logs => "log record",
-    };
-    let partial_success = first_cause.map(|cause| {
-        let error_message = match rejected {
-            1 => format!("1 {item} was rejected: {cause}"),
-            count => format!("{count} {item}s were rejected; of the first, {cause}"),
+    fn response(&self, signal: Signal, rejected: u64, first_cause: Option<String>) -> ExportTraceServiceResponse {
+        let item = match signal {
+            Signal::Traces => "span",
+            Signal::Metrics => "metric",
+            Signal::Logs => "log record",
         };
-        warn_seldom!("{error_message}");
-        ExportTracePartialSuccess { rejected_spans: rejected as i64, error_message }
-    });
-    ExportTraceServiceResponse { partial_success }
+        let partial_success = first_cause.map(|cause| {
+            self.intake.note_rejected(item, rejected, &cause, clock::now());
+            let error_message = match rejected {
+                1 => format!("1 {item} was rejected: {cause}"),
+                count => format!("{count} {item}s were rejected; of the first, {cause}"),
+            };
+            warn_seldom!("{error_message}");
+            ExportTracePartialSuccess { rejected_spans: rejected as i64, error_message }
+        });
+        ExportTraceServiceResponse { partial_success }
+    }
 }

@@ -6,6 +6,7 @@ use http::StatusCode;
 use tonic::Code;
 use tonic_types::{ErrorDetails, StatusExt};
 
+use crate::clock;
 use crate::config::Signal;
 use crate::engine::{Count, Intake, NotTaken};
 use crate::logging::warn_seldom;
@@ -105,9 +106,23 @@ impl Refusal {
         }
     }
 
+    /// Refusals that are mended in the same way have the same word.
+    fn cause(&self) -> &'static str {
+        match self.codes().0 {
+            _ if matches!(self, Self::NotTaken(NotTaken::Storage)) => "storage",
+            StatusCode::UNAUTHORIZED => "token",
+            StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED => "route",
+            StatusCode::REQUEST_TIMEOUT => "slow",
+            StatusCode::SERVICE_UNAVAILABLE => "full",
+            StatusCode::PAYLOAD_TOO_LARGE => "too_large",
+            _ => "invalid",
+        }
+    }
+
     /// Senders seldom show what they are told, so the log has it too.
     pub fn note(&self, intake: &Intake) {
         intake.count(Count::RequestsRefused);
+        intake.note_refusal(self.cause(), &self.to_string(), clock::now());
         // Each call has a timer of its own, so a stream of bad requests cannot hide that the service is full.
         match self {
             Self::NotTaken(_) => warn_seldom!("a request was refused: {self}"),

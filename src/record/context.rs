@@ -87,6 +87,16 @@ impl Context {
 }
 
 impl Shard {
+    /// The open records that state ids in this trace.
+    pub fn awaited_by(&self, trace: RecordId) -> SmallVec<[RecordId; 1]> {
+        self.contexts.find_id(trace).map(|place| self.contexts[place].head.awaited.clone()).unwrap_or_default()
+    }
+
+    /// Of an open record.
+    pub fn stated_id_of(&self, id: RecordId) -> Option<Box<str>> {
+        self.open[self.open.find_id(id)?].head.stated_id()
+    }
+
     pub(super) fn context_fates(&self, key: Key) -> Served {
         let mut fates = self.contexts.find(key).map_or_else(Served::new, |place| self.contexts[place].served.clone());
         for memo in self.remembered.find(key.id).filter(|memo| memo.key == key) {

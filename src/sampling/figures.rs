@@ -1,5 +1,7 @@
 //! The controller's figures for the status: where each scope stands, and where it is heading.
 
+use serde::{Deserialize, Serialize};
+
 use super::config::Limits;
 use super::gate::Gate;
 use super::money::Money;
@@ -9,6 +11,17 @@ use super::usage::Spend;
 use crate::name::Name;
 use crate::time::{DAY, SECOND, Wall};
 
+/// Whether a budget has room for one more record.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum BudgetState {
+    #[default]
+    Open,
+    /// It may have again, once the judge reports costs below what is reserved.
+    Reserved,
+    UsedUp,
+}
+
 /// One scope, across the fleet if there is one.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Figures {
@@ -16,6 +29,7 @@ pub(crate) struct Figures {
     /// The most that today may spend, by the daily and the monthly budget.
     pub limit: Option<Money>,
     pub spend: Spend,
+    pub state: BudgetState,
     pub expected_cost: Option<Money>,
     /// The factor on paced rates.
     pub pacing: f64,
@@ -45,7 +59,25 @@ impl Gate {
         }
     }
 
-    fn usual_headroom(&self, scope: Option<&Name>) -> Headroom {
+    pub fn budget_state(&self, scope: Option<&Name>) -> BudgetState {
+        let headroom = self.usual_headroom(scope);
+        let unreserved = Headroom { spend: Spend { reserved: Money::ZERO, ..headroom.spend }, ..headroom };
+        match (unreserved.is_exhausted(), headroom.is_exhausted()) {
+            (true, _) => BudgetState::UsedUp,
+            (false, true) => BudgetState::Reserved,
+            (false, false) => BudgetState::Open,
+        }
+    }
+
+    /// The apps, here or elsewhere in a fleet, whose own budgets have no room.
+    pub fn stopped_apps(&self) -> impl Iterator<Item = &Name> {
+        let spending = &self.book.spending;
+        let listed = spending.pages().get(&spending.today().day).into_iter().flat_map(|page| page.lines.apps.keys());
+        let unlisted = self.book.apps.keys().filter(|app| !spending.had_record_today(app));
+        listed.chain(unlisted).filter(|app| self.budget_state(Some(app)) != BudgetState::Open)
+    }
+
+    pub fn usual_headroom(&self, scope: Option<&Name>) -> Headroom {
         self.headroom(scope, self.expected_cost(scope).unwrap_or_default())
     }
 
@@ -130,6 +162,7 @@ impl Gate {
             throttle: headroom.throttle,
             limit: headroom.budget,
             spend,
+            state: self.budget_state(scope),
             expected_cost: self.expected_cost(scope),
             pacing: pace.factor(Class::Paced),
             forecast: spend.billed() + spend.reserved + rest_of_today,

@@ -42,6 +42,9 @@ const STREAMS: u32 = 128;
 const WINDOW: (usize, usize) = (64 << 10, 8 << 20);
 const READ: (usize, usize) = (32 << 10, 256 << 10);
 
+/// Hears of a connection that is turned away: a word for the cause, and then the cause with its remedy.
+type OnRefusal = Arc<dyn Fn(&'static str, &str) + Send + Sync>;
+
 #[derive(Clone)]
 pub struct Connections {
     room: usize,
@@ -51,6 +54,7 @@ pub struct Connections {
     sockets: Arc<Semaphore>,
     max_age: Option<Duration>,
     memory: Meter,
+    on_refusal: OnRefusal,
     pub(super) closing: CancellationToken,
     dropping: CancellationToken,
 }
@@ -74,7 +78,11 @@ impl Connections {
         let limit = (room / CONNECTION_BYTES).min((files - OTHER_FILES.min(files / 2)) / 9 * 8).clamp(1, 1 << 20);
         let sockets = Arc::new(Semaphore::new(sockets_for(limit) as usize));
         let (roster, closing, dropping) = Default::default();
-        Self { room, limit, roster, sockets, max_age: None, memory, closing, dropping }
+        Self { room, limit, roster, sockets, max_age: None, memory, on_refusal: Arc::new(|_, _| ()), closing, dropping }
+    }
+
+    pub fn on_refusal(self, tell: impl Fn(&'static str, &str) + Send + Sync + 'static) -> Self {
+        Self { on_refusal: Arc::new(tell), ..self }
     }
 
     /// The same connections, of which those made through the result end after about `max_age`.
@@ -118,7 +126,9 @@ impl Connections {
         let Some(seat) = self.roster.seat(self.limit) else {
             let (limit, by_memory) = (self.limit, self.room / CONNECTION_BYTES);
             let bound = if limit < by_memory { "the hard limit on open files" } else { "memory_limit_mib" };
-            return warn_seldom!("a connection was closed, because {limit} are open and all are busy; raise {bound}");
+            let why = format!("{limit} are open and all are busy; raise {bound}");
+            (self.on_refusal)("connections", &why);
+            return warn_seldom!("a connection was closed, because {why}");
         };
         let (this, lease) = (self.clone(), self.memory.lease(CONNECTION_BYTES));
         let _ = stream.set_nodelay(true);
@@ -128,6 +138,8 @@ impl Connections {
             match seat.evicted.run_until_cancelled(timeout(SLOW, tls.accept(stream))).await {
                 Some(Ok(Ok(stream))) => this.serve(stream, seat, handle).await,
                 Some(Ok(Err(error))) if error.kind() == std::io::ErrorKind::InvalidData => {
+                    let remedy = "senders must use https, and a client certificate if the receiver asks for one";
+                    (this.on_refusal)("tls", &format!("the TLS handshake failed: {error}; {remedy}"));
                     warn_seldom!("a TLS handshake failed: {error}")
                 }
                 _ => {}

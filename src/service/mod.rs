@@ -127,7 +127,12 @@ impl Service {
         let mut service = Self {
             couriers: settings.exporters.iter().zip(links).enumerate().map(courier).collect(),
             receiver: Arc::new(Receiver::new(engine.intake(), commits.clone(), &settings.receivers)),
-            connections: Connections::new(engine.shares().usable / 2, engine.meters().connections.clone()),
+            connections: Connections::new(engine.shares().usable / 2, engine.meters().connections.clone()).on_refusal(
+                {
+                    let intake = engine.intake();
+                    move |cause, why| intake.note_closed_connection(cause, why, clock::now())
+                },
+            ),
             tasks: JoinSet::new(),
             rounds: ledger.map(|ledger| {
                 let stopping = CancellationToken::new();
@@ -167,6 +172,7 @@ impl Service {
         }
         let (admin, connections) = (self.admin.clone(), Connections::new(ADMIN_CONNECTIONS_ROOM, Default::default()));
         admin.tokens.set(&self.settings.admin.bearer_tokens);
+        admin.senders_need_token.store(!self.settings.receivers.bearer_tokens.is_empty(), Relaxed);
         admin.ready.store(true, Relaxed);
         self.admin_port.serve(&connections, move |request| admin.clone().answer(request));
     }

@@ -1,6 +1,7 @@
 //! Taking up a changed configuration file.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{Service, StartError, link};
@@ -56,13 +57,15 @@ impl Service {
         watch.loaded = read(&watch.path);
         let result = self.try_reload(watch);
         self.engine.count(if result.is_ok() { Count::ReloadsApplied } else { Count::ReloadsFailed });
+        self.engine.note_reload(result.as_deref().map_err(ToString::to_string));
         match result {
-            Ok(()) => tracing::info!("reloaded {}", watch.path.display()),
+            Ok(_) => tracing::info!("reloaded {}", watch.path.display()),
             Err(error) => tracing::error!("cannot reload, so the old configuration stays in force: {error}"),
         }
     }
 
-    fn try_reload(&mut self, watch: &Watch) -> Result<(), ReloadError> {
+    /// Returns the keys whose changes need a restart.
+    fn try_reload(&mut self, watch: &Watch) -> Result<Vec<String>, ReloadError> {
         if watch.path.exists() && watch.loaded.as_ref().is_none_or(|content| content.trim_ascii().is_empty()) {
             return Err(ReloadError::Empty);
         }
@@ -75,13 +78,14 @@ impl Service {
         self.couriers.iter().zip(links).for_each(|(courier, link)| courier.replace_link(link));
         self.receiver.tokens.set(&settings.receivers.bearer_tokens);
         self.admin.tokens.set(&settings.admin.bearer_tokens);
+        self.admin.senders_need_token.store(!settings.receivers.bearer_tokens.is_empty(), Relaxed);
         self.engine.reload(&settings);
         self.settings = settings;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if !needing_restart.is_empty() {
             tracing::warn!("these changes need a restart, and are not in force: {}", needing_restart.join(", "));
         }
-        Ok(())
+        Ok(needing_restart)
     }
 
     fn reloadable_part(&self, new: Settings) -> Settings {

@@ -59,17 +59,32 @@ impl Drop for Killed {
     }
 }
 
+/// `evalsieve demo --serve`, once it has played its history.
+pub struct ServingDemo {
+    demo: Killed,
+    folder: Folder,
+    pub admin: Client,
+}
+
+impl ServingDemo {
+    pub fn start() -> Self {
+        avoid_midnight();
+        let folder = Folder::new(json!({}));
+        let [stdout, stderr] = ["stdout", "stderr"].map(|name| File::create(folder.path(name)).unwrap());
+        let mut demo =
+            Killed(folder.command().args(["demo", "--serve"]).stdout(stdout).stderr(stderr).spawn().unwrap());
+        // Late in the day, a debug build has a lot to play first.
+        let admin = wait_within(5 * PATIENCE, "the page's address", || {
+            assert!(demo.0.try_wait().unwrap().is_none(), "{}", folder.read("stderr"));
+            Some(Client::new(folder.read("stdout").split_once("http://")?.1.split_once('/')?.0.parse().unwrap()))
+        });
+        Self { demo, folder, admin }
+    }
+}
+
 #[test]
 fn the_serving_demo_has_a_paced_day_and_goes_on_until_interrupted() {
-    avoid_midnight();
-    let folder = Folder::new(json!({}));
-    let [stdout, stderr] = ["stdout", "stderr"].map(|name| File::create(folder.path(name)).unwrap());
-    let mut demo = Killed(folder.command().args(["demo", "--serve"]).stdout(stdout).stderr(stderr).spawn().unwrap());
-    // Late in the day, a debug build has a lot to play first.
-    let admin = wait_within(5 * PATIENCE, "the page's address", || {
-        assert!(demo.0.try_wait().unwrap().is_none(), "{}", folder.read("stderr"));
-        Some(Client::new(folder.read("stdout").split_once("http://")?.1.split_once('/')?.0.parse().unwrap()))
-    });
+    let ServingDemo { mut demo, folder, admin } = ServingDemo::start();
     assert!(admin.get("/").ok().text().contains("<title>evalsieve</title>"));
 
     let status = || admin.get("/v1/status").ok().json();
@@ -106,7 +121,7 @@ fn status_says_where_to_send_and_then_gives_the_figures() {
     let text = status_text(&sieve);
     for expected in [
         "Spend $2.50 of $5.00, $2.00 reserved",
-        "the budget is used up",
+        "the rest is reserved for now",
         "shop 2 0 0 0 1 $2.50",
         "shop tone 2 0.750",
         "covers 66.7% of traffic",

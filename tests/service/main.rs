@@ -13,6 +13,7 @@ mod field_cases;
 mod fleet;
 mod guards;
 mod page;
+mod problems;
 mod receiving;
 mod reference;
 mod reload;

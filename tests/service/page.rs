@@ -2,7 +2,10 @@
 
 mod browser;
 mod figures;
+mod health;
+mod phone;
 mod proxy;
+mod quality;
 
 use self::browser::Browser;
 use self::proxy::Proxy;
@@ -22,6 +25,10 @@ fn page_of(sieve: &Sieve) -> Browser {
 fn ask(browser: &mut Browser, record_id: &str) {
     browser.type_into("#record-id", record_id);
     browser.press(ENTER);
+}
+
+fn score(sieve: &Sieve, record_id: &str, metric: &str, score: f64) {
+    sieve.http().post_json("/v1/scores", json!({"record_id": record_id, "metric": metric, "score": score})).ok();
 }
 
 #[track_caller]
@@ -63,11 +70,11 @@ fn an_empty_page_says_where_to_send_and_then_follows_the_traffic() {
     browser.wait_for_text("#scores", "shop 0.750");
     browser.wait_for_text("#summary", "$2.50 of $10.00");
     browser.wait_for_text("#summary", "2 of 3 records");
-    browser.wait_for_text("#apps", "shop 2 2 $2.50 blog 1 0 $0.00");
+    browser.wait_for_text("#apps", "shop 2 2 $2.50 $2.50 blog 1 0 $0.00");
     browser.wait_for_text("#reasons", "Evaluated 2 Not configured 0 Not sampled 1 Throttled 0 Over budget 0");
     browser.wait_for_text("#recent", "three blog 0% Not sampled");
     assert_eq!(browser.text("#welcome"), "");
-    assert_eq!(browser.count(".chart path.line"), 2);
+    assert_eq!(browser.count(".chart path.line"), 3);
 
     browser.focus("#spend-chart");
     browser.press(LEFT);
@@ -91,7 +98,7 @@ fn what_apps_send_stays_text_and_fits_a_phone() {
     browser.wait_for_text("#apps", HOSTILE_APP);
     browser.wait_for_text("#scores", metric);
     browser.wait_for_text("#recent", &format!("{HOSTILE_ID} {HOSTILE_APP}"));
-    browser.focus("#rate-chart");
+    browser.focus("#pause");
     browser.press(TAB);
     browser.press(ENTER);
     browser.wait_for_text("#answer", &format!("Evaluated {HOSTILE_ID}"));
@@ -101,7 +108,7 @@ fn what_apps_send_stays_text_and_fits_a_phone() {
     browser.resize(360);
     ask(&mut browser, &long);
     browser.wait_for_text("#answer", &format!("Evaluated {long}"));
-    wait_for("the page to fit", || browser.evaluate("document.documentElement.scrollWidth <= innerWidth") == true);
+    wait_for("the page to fit", || browser.fits());
     assert_quiet(&mut browser);
 }
 
@@ -130,6 +137,27 @@ fn the_box_explains_decided_open_and_unknown_records() {
     let salted = sieve.admin().get("/v1/decisions/never-sent?app=a%26b").json();
     browser.wait_for_text("#answer", &salted["explanation"].as_str().unwrap()[1..]);
     browser.wait_for_text("#answer", "App a&b");
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn the_box_follows_a_record_asks_for_an_id_and_names_the_records_of_a_trace() {
+    let sieve = Sieve::start(json!({"records": {"idle": "1h"}}));
+    sieve.send([
+        span(7, 2).under(1).of_record("shop", "slow"),
+        span(7, 3).of_record("shop", "quick").with(SPAN_TYPE, "record_root"),
+    ]);
+    sieve.wait_for_decisions(1);
+    let mut browser = page_of(&sieve);
+    ask(&mut browser, "   ");
+    browser.wait_for_text("#answer", "Give a record id or a trace id.");
+    ask(&mut browser, &trace_hex(7));
+    browser.wait_for_text("#answer .records", "quick slow");
+    browser.click("#answer button", "slow");
+    browser.wait_for_text("#answer", "Still open slow");
+    sieve.send([record_root(7, "shop", "slow")]);
+    browser.wait_for_text("#answer", "Evaluated slow");
+    assert_quiet(&mut browser);
 }
 
 #[test]

@@ -1,17 +1,38 @@
 // A chart over time: its axes, and a cursor that the pointer or the arrow keys move.
 
 import { el, empty, fill, svg } from "./dom.js";
-import { MINUTE, clock, roundStep } from "./format.js";
+import { MINUTE, clock, dateOf, dayName, daysAfter, roundStep, startOf } from "./format.js";
 
 const MARGIN = { top: 8, right: 14, bottom: 22, left: 46 };
 const TICK_MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 240, 360, 720];
+const TICK_DAYS = [1, 2, 3, 7, 14, 30];
 const TICK_WIDTH = 58;
+/** About the width of a digit on the value axis. */
+const DIGIT_WIDTH = 6.5;
 const VALUE_TICKS = 4;
 
 export const timeLabel = (time, from) => (clock(time) === "00:00" && time > from ? "24:00" : clock(time));
 
 /** An SVG path through points given in pixels. */
 export const through = (points) => `M${points.map((point) => point.map((each) => each.toFixed(1))).join("L")}`;
+
+/** Pairs of a time and its label, within a day. `fits` says whether ticks may be that far apart. */
+export function clockTicks({ from, to, midnight }, fits) {
+  const every = MINUTE * (TICK_MINUTES.find((minutes) => fits(minutes * MINUTE)) ?? 1440);
+  const first = midnight + Math.ceil((from - midnight) / every) * every;
+  const times = Array.from({ length: Math.floor((to - first) / every) + 1 }, (_, place) => first + place * every);
+  return times.map((time) => [time, timeLabel(time, from)]);
+}
+
+/** The same over several days, counting back from the last. */
+export function dayTicks({ from, to }, fits) {
+  const every = TICK_DAYS.find((days) => fits(days * 1440 * MINUTE)) ?? TICK_DAYS.at(-1);
+  const ticks = [];
+  for (let date = dateOf(to - 1); startOf(date) >= from; date = daysAfter(date, -every)) {
+    ticks.push([startOf(date), dayName(date)]);
+  }
+  return ticks;
+}
 
 export class Chart {
   #element;
@@ -43,26 +64,29 @@ export class Chart {
     fill(this.#overlay, empty(message));
   }
 
-  /** `marks` gets the two scales and the top value, and returns what to draw. `label` writes a value. */
-  draw({ from, to, midnight, highest, label, marks, readings }) {
-    const { clientWidth: width, clientHeight: height } = this.#element;
-    const step = roundStep(highest / VALUE_TICKS);
-    const steps = Math.ceil(highest / step - 1e-9);
-    const [top, floor] = [step * steps, height - MARGIN.bottom];
-    const x = (time) => MARGIN.left + ((time - from) / (to - from)) * (width - MARGIN.left - MARGIN.right);
-    const y = (value) => floor - (value / top) * (floor - MARGIN.top);
+  /** `marks` gets the two scales and the top and bottom values, and returns what to draw. `label` writes a value. */
+  draw({ range, ticks, lowest = 0, highest, label, marks, readings }) {
+    const [{ clientWidth: width, clientHeight: height }, { from, to }] = [this.#element, range];
+    const step = roundStep((highest - lowest) / VALUE_TICKS);
+    const [first, last] = [Math.floor(lowest / step + 1e-9), Math.ceil(highest / step - 1e-9)];
+    const values = Array.from({ length: last - first + 1 }, (_, place) => (first + place) * step);
+    const [bottom, top, floor] = [values[0], values.at(-1), height - MARGIN.bottom];
+    const left = Math.max(MARGIN.left, ...values.map((value) => label(value).length * DIGIT_WIDTH + 8));
+    const x = (time) => left + ((time - from) / (to - from)) * (width - left - MARGIN.right);
+    const y = (value) => floor - ((value - bottom) / (top - bottom)) * (floor - MARGIN.top);
 
-    const axes = Array.from({ length: steps + 1 }, (_, place) => place * step).map((value) => [
-      svg("path", { class: "grid", d: through([[x(from), y(value)], [x(to), y(value)]]) }),
-      svg("text", { x: MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, label(value)),
-    ]);
-    const every = MINUTE * (TICK_MINUTES.find((minutes) => x(from + minutes * MINUTE) - x(from) >= TICK_WIDTH) ?? 1440);
-    for (let time = midnight + Math.ceil((from - midnight) / every) * every; time <= to; time += every) {
-      axes.push(svg("text", { x: x(time), y: height - 4, "text-anchor": "middle" }, timeLabel(time, from)));
-    }
+    const axes = [
+      values.map((value) => [
+        svg("path", { class: "grid", d: through([[x(from), y(value)], [x(to), y(value)]]) }),
+        svg("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, label(value)),
+      ]),
+      ticks(range, (length) => x(from + length) - x(from) >= TICK_WIDTH).map(([time, text]) =>
+        svg("text", { x: x(time), y: height - 4, "text-anchor": "middle" }, text),
+      ),
+    ];
     this.#picture.setAttribute("width", width);
     this.#picture.setAttribute("height", height);
-    fill(this.#picture, axes, marks(x, y, top));
+    fill(this.#picture, axes, marks(x, y, top, bottom));
     this.#readings = readings.map((reading) => ({ ...reading, x: x(reading.time) }));
     this.#moveTo(this.#cursor === null ? null : this.#nearest("time", this.#cursor));
   }

@@ -1,7 +1,7 @@
 // The course of the day: spend against the budget, and the rate against the traffic.
 
-import { Chart, through, timeLabel } from "./chart.js";
-import { byId, el, fill, svg } from "./dom.js";
+import { Chart, clockTicks, through, timeLabel } from "./chart.js";
+import { byId, el, fill, key, svg } from "./dom.js";
 import { MINUTE, clock, count, counted, percent, short, shortCount, shortUsd, sum, usd } from "./format.js";
 import { outlook } from "./summary.js";
 
@@ -48,7 +48,6 @@ function buckets({ timeline, now_ms: now }, { from, to }) {
   });
 }
 
-const key = (classes, text) => el(`span.key.${classes}`, text);
 const dot = ([cx, cy]) => svg("circle", { cx, cy, r: 4.5 });
 
 function showSpend(status, range, groups) {
@@ -59,9 +58,8 @@ function showSpend(status, range, groups) {
     fill(byId("spend-legend"));
     return spendChart.clear("Nothing spent today. Cost comes from the evaluator's spans, or from POST /v1/costs.");
   }
-  // Only storage or a fleet can have spent something before this process began.
-  const inherited = (status.storage || status.ledger) && status.started_ms >= range.from;
-  const start = [Math.max(range.from, status.started_ms), inherited ? status.timeline[0].spent_usd : 0];
+  // A fleet may have spent something before this replica began.
+  const start = [range.from, status.ledger ? status.timeline[0].spent_usd : 0];
   const past = [start, ...groups.slice(0, -1).map((group) => [group.ends, group.spent]), [now, spent]];
   const inView = ahead.at > range.to ? (range.to - now) / (ahead.at - now) : 1;
   const edge = spent + (ahead.amount - spent) * inView;
@@ -69,7 +67,7 @@ function showSpend(status, range, groups) {
   const future = [[now, spent], [Math.min(ahead.at, range.to), edge], [range.to, edge]];
   const reached = Math.max(edge, ...past.map(([, amount]) => amount));
   const showsLimit = limit !== null && reached >= LEAST_SHARE * limit;
-  const tone = ahead.usedUp ? "bad" : ahead.early ? "warn" : "accent";
+  const { tone } = ahead;
 
   fill(
     byId("spend-legend"),
@@ -78,7 +76,8 @@ function showSpend(status, range, groups) {
     limit !== null && (showsLimit ? key("limit", "Budget") : el("span", `Budget of ${usd(limit)} is off the scale`)),
   );
   spendChart.draw({
-    ...range,
+    range,
+    ticks: clockTicks,
     highest: Math.max(reached, showsLimit ? limit : 0, 1e-6),
     label: shortUsd,
     readings: groups.map((group) => ({
@@ -98,7 +97,7 @@ function showSpend(status, range, groups) {
   });
 }
 
-function showRate(range, groups) {
+function showRate({ decisions_today: decisions }, range, groups) {
   const busy = groups.filter((group) => group.records > 0);
   if (!busy.length) {
     fill(byId("rate-legend"));
@@ -107,10 +106,15 @@ function showRate(range, groups) {
   const peak = Math.max(...busy.map((group) => group.perMinute));
   const middle = (group) => (group.begins + group.ends) / 2;
   const traffic = `Records, up to ${shortCount(Math.ceil(peak))} a minute`;
-  fill(byId("rate-legend"), key("accent", "Mean sample rate"), key("muted", traffic));
+  // The rate is what the rules and pacing let through. A hard limit may then cut what they chose.
+  const wasCut = decisions.throttled + decisions.over_budget > 0;
+  const taken = (group) => group.chosen / group.records;
+  const legend = [key("accent", "Mean rate"), wasCut && key("dashed.bad", "Chosen, after limits"), key("muted", traffic)];
+  fill(byId("rate-legend"), legend);
   rateChart.draw({
-    ...range,
-    highest: Math.max(...busy.map((group) => group.rate)) || 1,
+    range,
+    ticks: clockTicks,
+    highest: Math.max(...busy.map((group) => Math.max(group.rate, wasCut ? taken(group) : 0))) || 1,
     label: (share) => `${short(share * 100)}%`,
     readings: busy.map((group) => ({
       time: middle(group),
@@ -125,15 +129,16 @@ function showRate(range, groups) {
         return through([[left + gap, y(0)], [left + gap, height], [right - gap, height], [right - gap, y(0)]]);
       };
       // The line breaks where there were no records, and so no rate.
-      const stretches = busy.map((group, place) => {
+      const stretch = (share) => (group, place) => {
         const joinsLast = busy[place - 1]?.ends === group.begins;
         const joinsNext = busy[place + 1]?.begins === group.ends;
         const times = [!joinsLast && group.begins, middle(group), !joinsNext && group.ends].filter(Boolean);
-        return through(times.map((time) => [x(time), y(group.rate)])).replace("M", joinsLast ? "L" : "M");
-      });
+        return through(times.map((time) => [x(time), y(share(group))])).replace("M", joinsLast ? "L" : "M");
+      };
       return [
         svg("path", { class: "columns", d: busy.map(column).join("") }),
-        svg("path", { class: "line", d: stretches.join("") }),
+        svg("path", { class: "line", d: busy.map(stretch((group) => group.rate)).join("") }),
+        wasCut && svg("path", { class: "dashed bad", d: busy.map(stretch(taken)).join("") }),
         dot([x(busy.at(-1).ends), y(busy.at(-1).rate)]),
       ];
     },
@@ -144,5 +149,5 @@ export function showDay(status) {
   const range = view(status);
   const groups = buckets(status, range);
   showSpend(status, range, groups);
-  showRate(range, groups);
+  showRate(status, range, groups);
 }

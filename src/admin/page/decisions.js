@@ -1,24 +1,50 @@
-// What was decided: by reason, by app, by rule, and one by one.
+// What was decided today: by reason, by app and by rule.
 
-import { appName, bar, byId, el, empty, fill, name, shown, table } from "./dom.js";
-import {
-  REASONS, causes, chosen, clockSeconds, count, percent, shortCount, shortUsd, sum, total, usd,
-} from "./format.js";
+import { appName, aside, bar, byId, el, empty, fill, key, shown, table } from "./dom.js";
+import { REASONS, causes, chosen, count, counted, shortCount, shortUsd, sum, total, usd } from "./format.js";
 
 const APPS_SHOWN = 6;
 const RULES_SHOWN = 6;
-const RECENT_SHOWN = 8;
+/** The tone and the words for a budget that takes no more. */
+const STOPPED = {
+  used_up: ["bad", "Its budget is used up, so its records are skipped."],
+  reserved: ["warn", "The rest of its budget is reserved for now."],
+};
+const COLUMNS = [
+  ["th", "App"],
+  ["th.wide", "Reasons"],
+  ["th.number", "Records"],
+  ["th.number", "Chosen"],
+  ["th.number", "Today"],
+  ["th.number.wide", "This month"],
+];
 
-function appRow({ app, decisions, spent_usd: spent, limit_usd: limit }) {
+const spend = (spent, limit) => [usd(spent), limit !== null && [" ", el("span.quiet", `of\u00a0${shortUsd(limit)}`)]];
+
+/** An app whose every trace is outside `records.match` has no row in the status, and is the one most worth seeing. */
+function allApps({ apps, records: { outside_by_app: outside } }) {
+  const none = Object.fromEntries(Object.keys(REASONS).map((reason) => [reason, 0]));
+  const blank = { decisions_today: none, spent_usd: 0, limit_usd: null, month_spent_usd: 0, month_limit_usd: null };
+  const counts = new Map(Object.entries(outside));
+  const unlisted = [...counts.keys()].filter((app) => !apps.some((row) => row.app === app));
+  return [...apps, ...unlisted.map((app) => ({ ...blank, app }))].map((row) => ({ ...row, outside: counts.get(row.app) ?? 0 }));
+}
+
+function appRows({ app, decisions_today: decisions, state, outside, ...money }) {
   const all = total(decisions);
-  return el(
-    "tr",
-    el("th", { scope: "row" }, appName(app)),
-    el("td", bar(Object.keys(REASONS).map((reason) => [reason, decisions[reason] / all]), causes(decisions))),
-    el("td.number.wide", shortCount(all)),
-    el("td.number", shortCount(chosen(decisions))),
-    el("td.number", usd(spent), limit !== null && [" ", el("span.quiet", `of\u00a0${shortUsd(limit)}`)]),
-  );
+  return [
+    el(
+      "tr",
+      el("th", { scope: "row" }, appName(app)),
+      el("td.wide", bar(Object.keys(REASONS).map((reason) => [reason, decisions[reason] / all]), causes(decisions))),
+      el("td.number", shortCount(all)),
+      el("td.number", shortCount(chosen(decisions))),
+      el("td.number", spend(money.spent_usd, money.limit_usd)),
+      el("td.number.wide", spend(money.month_spent_usd, money.month_limit_usd)),
+    ),
+    STOPPED[state] && aside(...STOPPED[state]),
+    outside > 0 && aside(all ? "quiet" : "warn", `${counted(outside, "trace")} outside records.match since the start.`),
+  ];
 }
 
 function byRule(rules) {
@@ -28,47 +54,23 @@ function byRule(rules) {
     return { rule, taken: add(chosen), all: add(total) };
   });
   const busiest = tallies.sort((a, b) => b.all - a.all).slice(0, RULES_SHOWN);
-  const words = busiest.map(({ rule, taken, all }) => `Rule “${rule}” chose ${count(taken)} of ${count(all)}.`);
-  return words.join(" ") + (tallies.length > RULES_SHOWN ? " The metrics have the other rules." : "");
+  const words = busiest.map(({ rule, taken, all }) => `rule “${rule}” chose ${count(taken)} of ${count(all)}`);
+  const more = tallies.length > RULES_SHOWN ? " The metrics have the other rules." : "";
+  return words.length > 0 && `Since the start, ${words.join("; ")}.${more}`;
 }
 
-export function showDecisions({ decisions, apps, rules, ledger }) {
-  fill(byId("decisions-scope"), ledger ? "at this replica, since its start" : "since the start");
+export function showDecisions(status) {
+  const { decisions_today: decisions, rules, ledger } = status;
+  fill(byId("decisions-scope"), ledger && "this replica's records, and the fleet's spend");
   const reasons = Object.entries(REASONS).map(([reason, label]) =>
-    el(decisions[reason] ? "li" : "li.none", el(`span.key.${reason}`, label), el("strong", count(decisions[reason]))),
+    el(decisions[reason] ? "li" : "li.none", key(reason, label), el("strong", count(decisions[reason]))),
   );
   fill(byId("reasons"), reasons);
 
-  const busiest = shown(apps.toSorted((a, b) => total(b.decisions) - total(a.decisions)), APPS_SHOWN, byId("all-apps"));
-  const header = [
-    el("th", "App"),
-    el("th", "Reasons"),
-    el("th.number.wide", "Records"),
-    el("th.number", "Chosen"),
-    el("th.number", "Spent today"),
-  ];
-  fill(byId("apps"), apps.length ? table(header, busiest.map(appRow)) : empty("No app has had a record decided yet."));
+  const [apps, isStopped] = [allApps(status), ({ state }) => Number(state in STOPPED)];
+  const traffic = (row) => total(row.decisions_today) || row.outside;
+  apps.sort((a, b) => isStopped(b) - isStopped(a) || traffic(b) - traffic(a));
+  const first = shown(apps, Math.max(APPS_SHOWN, sum(apps.map(isStopped))), byId("all-apps"));
+  fill(byId("apps"), apps.length ? table(COLUMNS, first.map(appRows)) : empty("No app has had a record decided yet."));
   fill(byId("rules"), byRule(rules));
-}
-
-function recentRow({ record_id: id, app, at_ms: at, sample_rate: rate, eval_decision_reason: reason }) {
-  const cells = [
-    el("time.quiet", clockSeconds(at)),
-    el("span.id", name(id)),
-    el("span.wide", appName(app)),
-    el("span.number.quiet.wide", { title: "The rate applied" }, percent(rate)),
-    el(`span.key.${reason}`, REASONS[reason]),
-  ];
-  return el("li", el("button", { type: "button", value: id }, cells));
-}
-
-export function showRecent({ recent }) {
-  const list = byId("recent");
-  // Rows must not move from under the pointer or the keyboard. On a touch screen, hovering never ends.
-  const isPointedAt = matchMedia("(hover: hover)").matches && list.querySelector("button:hover");
-  const isHeld = isPointedAt || list.querySelector(":focus-visible");
-  fill(byId("recent-hint"), recent.length > 0 && (isHeld ? "paused while you pick" : "pick one to see why"));
-  if (isHeld) return;
-  const rows = shown(recent, RECENT_SHOWN, byId("all-recent")).map(recentRow);
-  fill(list, rows.length ? rows : el("li", empty("A record shows here a few seconds after its last span.")));
 }

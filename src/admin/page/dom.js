@@ -5,7 +5,7 @@ export const byId = (id) => document.getElementById(id);
 const present = (children) => children.flat(Infinity).filter(Boolean);
 
 function build(element, { style = {}, ...attributes }, children) {
-  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
+  for (const [attribute, value] of Object.entries(attributes)) element.setAttribute(attribute, value);
   // The content security policy forbids the style attribute, and allows this.
   Object.assign(element.style, style);
   element.append(...present(children));
@@ -24,17 +24,36 @@ export function el(spec, ...children) {
 export const svg = (tag, attributes, ...children) =>
   build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-/** Replaces only the children that changed, so that a selection in the others survives. */
+/** Changes only what differs, so that the focus, a selection and a scroll position survive. */
 export function fill(parent, ...children) {
   const fresh = present(children).map((child) => (child instanceof Node ? child : new Text(child)));
-  if (fresh.length !== parent.childNodes.length) return parent.replaceChildren(...fresh);
-  [...parent.childNodes].forEach((old, place) => old.isEqualNode(fresh[place]) || old.replaceWith(fresh[place]));
+  [...parent.childNodes].forEach((old, place) => (place < fresh.length ? patch(old, fresh[place]) : old.remove()));
+  parent.append(...fresh.slice(parent.childNodes.length));
 }
 
-/** Users' text, cut to fit, and whole in its tooltip. */
-export const name = (text) => el("bdi.name", { title: text }, text);
+function patch(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeName !== fresh.nodeName || old instanceof Text) return old.replaceWith(fresh);
+  for (const attribute of old.getAttributeNames()) if (!fresh.hasAttribute(attribute)) old.removeAttribute(attribute);
+  for (const { name: attribute, value } of fresh.attributes) {
+    if (attribute === "style") old.style.cssText = value;
+    else old.setAttribute(attribute, value);
+  }
+  fill(old, [...fresh.childNodes]);
+}
+
+/** Rows must not move from under the pointer or the keyboard. On a touch screen, hovering never ends. */
+export function isBeingPicked(list) {
+  const isPointedAt = matchMedia("(hover: hover)").matches && list.querySelector(":is(a, button):hover");
+  return Boolean(isPointedAt || list.querySelector(":focus-visible"));
+}
+
+/** Users' text. It wraps and is never cut, since names often differ only at their ends. */
+export const name = (text) => el("bdi.name", text);
 export const appName = (app) => name(app || "(no app)");
 
+export const key = (classes, text) => el(`span.key.${classes}`, text);
+export const notice = (tone, heading, ...text) => el(`p.notice.${tone}`, el("strong", heading), " ", text);
 export const empty = (...text) => el("p.empty", text);
 export const cssPercent = (share) => `${(Math.min(Math.max(share, 0), 1) * 100).toFixed(2)}%`;
 
@@ -44,10 +63,12 @@ export function bar(parts, label) {
   return el("div.bar", label ? { role: "img", "aria-label": label, title: label } : {}, parts.map(part));
 }
 
-export const table = (header, rows) => el("table", el("thead", el("tr", header)), el("tbody", rows));
+/** `columns` are pairs of a heading's `spec` and its text. */
+export const table = (columns, rows) =>
+  el("table", el("thead", el("tr", columns.map(([spec, text]) => el(spec, text)))), el("tbody", rows));
 
 /** A row that remarks on the one above it. */
-export const aside = (tone, text) => el(`tr.aside.${tone}`, el("td", { colspan: 3 }, text));
+export const aside = (tone, text) => el(`tr.aside.${tone}`, el("td", { colspan: 4 }, text));
 
 /** Pairs of a term and its value; those with no value are left out. */
 export const facts = (pairs) =>

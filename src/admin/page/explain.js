@@ -1,13 +1,13 @@
 // The box that says why one record was or was not evaluated.
 
-import { bar, byId, cssPercent, el, facts, fill, name } from "./dom.js";
+import { bar, byId, cssPercent, el, empty, facts, fill, name } from "./dom.js";
 import { REASONS, dateTime, percent, sentence, zoneName } from "./format.js";
 import { get } from "./service.js";
 
 const STATES = { open: "Still open", not_a_record: "Not a record", unknown: "Not known" };
 
-/** An answer that comes after a later question was asked is dropped. */
-let latestQuestion = 0;
+/** The id and the app that were last asked about. An answer to any other question is dropped. */
+let question = null;
 
 function drawAgainstRate({ h, sample_rate: rate }) {
   return el(
@@ -17,13 +17,16 @@ function drawAgainstRate({ h, sample_rate: rate }) {
   );
 }
 
+const recordButton = (id) => el("li", el("button.plain.id", { type: "button", value: id }, name(id)));
+
 function answer(about) {
   const reason = about.eval_decision_reason;
   const isPaced = about.configured_rate > about.sample_rate;
   const verdict = reason ? el(`span.pill.${reason}`, REASONS[reason]) : el("span.pill", STATES[about.state]);
   return [
-    el("div.verdict", verdict, el("span.id.name", name(about.record_id))),
+    el("div.verdict", verdict, el("span.id", name(about.record_id))),
     el("p.words", sentence(about.explanation)),
+    about.records?.length > 0 && el("ul.records", about.records.map(recordButton)),
     about.sample_rate < 1 && drawAgainstRate(about),
     facts([
       ["App", about.app && name(about.app)],
@@ -44,28 +47,38 @@ async function ask(id, app) {
   return about;
 }
 
-async function explain(id, app = "") {
-  const question = ++latestQuestion;
-  const about = await ask(id, app).catch((fault) => ({ fault }));
-  if (question !== latestQuestion) return;
+/** Asks again, since an open record is decided in time, and an unknown one may yet come. */
+export async function followQuestion() {
+  const asked = question;
+  if (!asked) return;
+  const about = await ask(...asked).catch((fault) => ({ fault }));
+  if (asked !== question) return;
   // The app's name only matters to the draw of a record that is not known.
   byId("record-app").hidden = about.state !== "unknown";
   fill(byId("answer"), about.fault ? el("p.notice.bad", about.fault.message) : answer(about));
 }
 
+function explain(id, app = "") {
+  question = id ? [id, app] : null;
+  if (!id) fill(byId("answer"), empty("Give a record id or a trace id."));
+  return followQuestion();
+}
+
 export function listenForQuestions() {
   const [idField, appField] = [byId("record-id"), byId("record-app")];
-  byId("ask").addEventListener("submit", (event) => {
-    event.preventDefault();
-    explain(idField.value.trim() || idField.value, appField.hidden ? "" : appField.value);
-  });
-  byId("recent").addEventListener("click", async (event) => {
+  const pick = async (event) => {
     const id = event.target.closest("button")?.value;
     if (!id) return;
     idField.value = id;
     await explain(id);
     byId("explain").scrollIntoView({ block: "nearest" });
+  };
+  byId("ask").addEventListener("submit", (event) => {
+    event.preventDefault();
+    explain(idField.value.trim(), appField.hidden ? "" : appField.value);
   });
+  byId("recent").addEventListener("click", pick);
+  byId("answer").addEventListener("click", pick);
   byId("to-explain").addEventListener("click", (event) => {
     event.preventDefault();
     idField.focus();

@@ -29,6 +29,19 @@ export const counted = (number, noun) => `${count(number)} ${noun}${number === 1
 export const short = (number) => (Math.abs(number) < 1000 ? toThreeDigits(number) : compact(number));
 export const shortCount = (number) => (number < 1e6 ? count(number) : compact(number));
 
+/** Three digits that matter, however small it is. */
+export function score(value) {
+  const size = Math.abs(value);
+  if (size >= 1e6) return compact(value);
+  if (size >= 1000) return count(value);
+  // Sums of floats leave crumbs where there should be nothing.
+  if (size < 1e-12) return "0.000";
+  if (size < 0.01) return size < 1e-6 ? value.toExponential(2) : toThreeDigits(value);
+  return value.toFixed(size < 10 ? 3 : 1);
+}
+
+export const interval = ({ low, high }) => `${score(low)} to ${score(high)}`;
+
 /** Cents, and for an amount below a dollar as many more digits as show three that matter. */
 export function usd(amount) {
   const fine = toThreeDigits(amount);
@@ -63,6 +76,23 @@ export const dateTime = (time) => zoned(time);
 export const clock = (time) => dateTime(time).slice(11, 16);
 export const clockSeconds = (time) => dateTime(time).slice(11, 19);
 
+const calendar = (options) => new Intl.DateTimeFormat("en-US", { timeZone: "UTC", ...options }).format;
+const [monthAndDay, monthAlone] = [calendar({ month: "short", day: "numeric" }), calendar({ month: "long" })];
+
+/** These three take a date as `2026-12-25`. */
+export const dayName = (date) => monthAndDay(Date.parse(date));
+export const monthName = (date) => monthAlone(Date.parse(date));
+export const daysAfter = (date, days) => new Date(Date.parse(date) + days * DAY).toISOString().slice(0, 10);
+
+export const dateOf = (time) => dateTime(time).slice(0, 10);
+export const dayAndClock = (time) => `${dayName(dateOf(time))}, ${clock(time)}`;
+
+/** When a date begins in the zone. The second step mends the first if the zone's offset changes between them. */
+export function startOf(date) {
+  const closer = (time) => time + Date.parse(date) - Date.parse(`${dateTime(time).replace(" ", "T")}Z`);
+  return closer(closer(Date.parse(date)));
+}
+
 export function duration(length) {
   const units = [[DAY, "d"], [HOUR, "h"], [MINUTE, "min"], [1000, "s"]];
   const place = units.findIndex(([size]) => length >= size);
@@ -80,7 +110,7 @@ export const causes = (counts) =>
     .join(", ");
 
 /** The service's messages start in lower case and have no full stop. */
-export const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
+export const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1).replace(/\.$/, "")}.`;
 
 /** The least of 1, 2, 2.5 or 5 times a power of ten that is no less than `least`. */
 export function roundStep(least) {

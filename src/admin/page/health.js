@@ -1,75 +1,90 @@
 // What is wrong, at the top of the page; and the exporters and the service, at the bottom.
 
-import { aside, byId, el, facts, fill, name, table } from "./dom.js";
-import { causes, count, counted, duration, mebibytes, sentence, shortCount, usd } from "./format.js";
+import { aside, byId, el, facts, fill, key, name, notice, table } from "./dom.js";
+import {
+  causes, clockSeconds, count, counted, dateOf, dayAndClock, duration, mebibytes, sentence, shortCount, usd,
+} from "./format.js";
 
-/** Pairs of a heading and its cause. */
-export function faults({ exporters, storage, ledger }) {
-  const named = exporters.map((exporter) => [`Exporter ${exporter.name}`, exporter]);
-  const parts = [...named, ["Storage", storage], ["The ledger", ledger]];
-  return parts.filter(([, health]) => health && !health.up).map(([part, { fault }]) => [`${part} is failing.`, fault]);
+/** A tone and a word or two. Health is the status's list of problems, and nothing else. */
+export const verdictOn = (problems) => (problems.length ? ["bad", counted(problems.length, "problem")] : ["good", "Working"]);
+
+/** `problems` is null while the service does not answer. */
+export function showVerdict(problems) {
+  const [tone, words] = problems ? verdictOn(problems) : ["muted", "Health unknown"];
+  Object.assign(byId("verdict"), { hidden: false, className: `pill ${tone}` });
+  fill(byId("verdict"), words);
+  document.title = tone === "good" ? "evalsieve" : `${words} · evalsieve`;
 }
 
-function notices(status) {
-  const notice = (tone, heading, text) => el(`p.notice.${tone}`, el("strong", heading), " ", sentence(text));
-  const fleet = "money and scores are the whole fleet's; decisions, rates, spans and exporters are this replica's";
-  return [
-    faults(status).map(([heading, cause]) => notice("bad", heading, cause)),
-    status.warnings.map((warning) => notice("warn", "Warning.", warning)),
-    status.ledger && notice("accent", "One replica of a fleet.", fleet),
-  ];
+/** A message says what is wrong, and then after a colon or a semicolon why, and what to do. */
+function problemNotice({ message, since_ms: since }, { budget }) {
+  const [, what, rest] = /^(.*?[:;])( .*)$/s.exec(sentence(message)) ?? [null, sentence(message), ""];
+  const when = dateOf(since) === budget.day ? clockSeconds(since) : dayAndClock(since);
+  return notice("bad", what, rest.trim(), " ", el("span.since", `Since ${when}`));
 }
 
-function state({ up, backlog }) {
-  if (!up) return el("span.key.bad", "Failing");
-  return backlog ? el("span.key.warn", "Behind") : el("span.key.good", "Working");
+const FLEET = "Money and scores are the whole fleet's; problems, decisions, spans and exporters are this replica's.";
+
+/** How a problem shows beside its exporter or source. */
+const STATES = { failing: "Failing", silent: "No answer", behind: "Behind" };
+
+function state(problems, part, subject = null) {
+  const has = (word) => problems.some((problem) => problem.kind === `${part}_${word}` && problem.subject === subject);
+  const word = Object.keys(STATES).find(has);
+  return word ? key("bad", STATES[word]) : key("good", "Working");
 }
 
-function exporterRows(exporter) {
+function exporterRows(exporter, problems) {
   const [lost, requests] = [exporter.lost_spans > 0, exporter.lost_requests];
   return [
     el(
       "tr",
       el("th", { scope: "row" }, name(exporter.name)),
-      el("td", state(exporter)),
+      el("td", state(problems, "exporter", exporter.name)),
       el("td.number", shortCount(exporter.sent_spans)),
       el("td.number.wide", shortCount(exporter.queued_spans)),
-      el(lost ? "td.number.toned.bad" : "td.number", shortCount(exporter.lost_spans)),
+      el("td.number", shortCount(exporter.lost_spans)),
     ),
-    exporter.fault && aside("bad", sentence(exporter.fault)),
-    lost && aside("bad", `Lost: ${causes(exporter.lost_by_reason)}.`),
-    requests > 0 && aside("bad", `Lost ${counted(requests, "request")} of metrics or logs.`),
+    lost && aside("quiet", `Lost: ${causes(exporter.lost_by_reason)}.`),
+    requests > 0 && aside("quiet", `Lost ${counted(requests, "request")} of metrics or logs.`),
   ];
 }
 
-function service({ memory, storage, ledger, records, spans, budget, signals, reloads }) {
+const share = (part) => `${mebibytes(part.used_bytes)} of ${mebibytes(part.limit_bytes)}`;
+
+function service(status) {
+  const { problems, memory, storage, ledger, records, spans, budget, signals } = status;
   const horizons = [records.chosen_horizon_seconds, records.skipped_horizon_seconds];
   const remembered = horizons.map((seconds) => duration(seconds * 1000));
   return facts([
-    ["Memory", `${mebibytes(memory.used_bytes)} of ${mebibytes(memory.limit_bytes)}`],
-    ["Storage", storage ? state(storage) : "None: a restart forgets today's spend"],
-    ["Ledger", ledger ? state(ledger) : "None: the limits are this process's own"],
+    ["Memory", share(memory)],
+    ["Storage", storage ? [state(problems, "storage"), `, with ${share(storage)}`] : "None: a restart forgets spend and scores"],
+    ["Damage", storage?.damaged > 0 && `${counted(storage.damaged, "place")} in storage could not be read back`],
+    ["Ledger", ledger ? state(problems, "ledger") : "None: the limits are this process's own"],
+    ["Open records", count(records.open)],
+    ["Closed by", causes(records.closed_by)],
     ["Remembers", `chosen records for ${remembered[0]}, skipped for ${remembered[1]}`],
     ["Refused spans", causes(spans.refused_by_reason)],
     ["Refused requests", spans.refused_requests > 0 && count(spans.refused_requests)],
     ["Cost of a record", budget.expected_cost_usd && `about ${usd(budget.expected_cost_usd)}`],
     ["Cost reports", causes(budget.cost_reports)],
-    ["Unbudgeted", budget.unbudgeted_usd > 0 && `${usd(budget.unbudgeted_usd)}, for records that were not chosen here`],
+    ["Unbudgeted", budget.unbudgeted_usd > 0 && `${usd(budget.unbudgeted_usd)} today, for records not chosen here`],
+    ["Scores", causes(status.score_reports)],
     ["Metrics requests", causes(signals.metrics)],
     ["Logs requests", causes(signals.logs)],
-    ["Reloads", causes(reloads)],
+    ["Reloads", causes(status.reloads)],
   ]);
 }
 
 export function showHealth(status) {
-  const header = [
-    el("th", "Name"),
-    el("th", "State"),
-    el("th.number", "Sent"),
-    el("th.number.wide", "Queued"),
-    el("th.number", "Lost"),
-  ];
-  fill(byId("notices"), notices(status));
-  fill(byId("exporters"), table(header, status.exporters.map(exporterRows)));
+  const { problems, warnings, ledger, exporters } = status;
+  const columns = [["th", "Name"], ["th", "State"], ["th.number", "Sent"], ["th.number.wide", "Queued"], ["th.number", "Lost"]];
+  fill(byId("problems"), problems.map((problem) => problemNotice(problem, status)));
+  fill(
+    byId("notices"),
+    warnings.map((warning) => notice("warn", "Warning.", sentence(warning))),
+    ledger && notice("accent", "One replica of a fleet.", FLEET),
+  );
+  fill(byId("exporters"), table(columns, exporters.map((exporter) => exporterRows(exporter, problems))));
   fill(byId("service"), service(status));
 }

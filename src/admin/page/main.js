@@ -1,16 +1,19 @@
 // Keeps the page in step with /v1/status.
 
 import { showDay } from "./day.js";
-import { showDecisions, showRecent } from "./decisions.js";
+import { showDecisions } from "./decisions.js";
 import { byId, el, fill } from "./dom.js";
-import { listenForQuestions } from "./explain.js";
+import { followQuestion, listenForQuestions } from "./explain.js";
 import { clockSeconds, duration, showTimesIn, zoneName } from "./format.js";
-import { showHealth } from "./health.js";
-import { showScores } from "./scores.js";
+import { showHealth, showVerdict } from "./health.js";
+import { listenForViews, showQuality } from "./quality.js";
+import { listenForPause, showRecent } from "./recent.js";
 import { get } from "./service.js";
 import { showSummary } from "./summary.js";
+import { showWelcome } from "./welcome.js";
 
 const REFRESH = 2000;
+const PANELS = [showHealth, showWelcome, showQuality, showSummary, showDay, showDecisions, showRecent];
 const main = document.querySelector("main");
 let status;
 
@@ -21,15 +24,15 @@ function show() {
   fill(byId("zone"), `All times are in ${zoneName()}.`);
   const up = duration(status.now_ms - status.started_ms);
   fill(byId("about"), `${status.version} · up ${up} · ${status.budget.day} ${clockSeconds(status.now_ms)} ${zoneName()}`);
-  for (const panel of [showSummary, showDay, showDecisions, showScores, showRecent, showHealth]) panel(status);
+  for (const panel of PANELS) panel(status);
 }
 
 function showConnection(fault) {
   const since = status ? ` These figures are from ${clockSeconds(status.now_ms)} ${zoneName()}.` : "";
   fill(byId("outage"), fault && [el("strong", fault.message), `${since} Trying again.`]);
   byId("outage").hidden = !fault;
-  byId("connection").className = `pill ${fault ? "bad" : "good"}`;
   fill(byId("connection"), fault ? "Offline" : "Live");
+  showVerdict(fault ? null : status.problems);
   main.classList.toggle("stale", Boolean(fault));
 }
 
@@ -45,6 +48,7 @@ async function refresh() {
   }
   showConnection(null);
   show();
+  followQuestion();
 }
 
 for (const button of document.querySelectorAll("button.more")) {
@@ -55,6 +59,8 @@ for (const button of document.querySelectorAll("button.more")) {
 }
 byId("loading").remove();
 listenForQuestions();
+listenForViews();
+listenForPause(show);
 // Charts are drawn to the width that they have.
-new ResizeObserver(() => status && showDay(status)).observe(byId("spend-chart"));
+new ResizeObserver(() => requestAnimationFrame(show)).observe(byId("spend-chart"));
 refresh();

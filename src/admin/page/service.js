@@ -10,7 +10,8 @@ export async function get(path, accepted = [200]) {
     throw new Error("The service is not answering.");
   });
   if (response.status === 401) throw new Error("The service wants a token. Reload, and give one as the password.");
-  const body = accepted.includes(response.status) && (await response.json().catch(() => null));
-  if (!body) throw new Error(`The service is not answering properly (HTTP ${response.status}).`);
-  return body;
+  const body = await response.json().catch(() => null);
+  if (body && accepted.includes(response.status)) return body;
+  if (response.status === 400 && body?.message) throw new Error(`The service cannot answer: ${body.message}.`);
+  throw new Error(`The service is not answering properly (HTTP ${response.status}).`);
 }

@@ -1,111 +1,91 @@
-// The top of the page: how to begin, and the four figures that matter most.
+// The four figures that matter most after quality.
 
 import { bar, byId, el, fill } from "./dom.js";
-import { MINUTE, chosen, clock, count, counted, percent, sum, total, usd, zoneName } from "./format.js";
-import { faults } from "./health.js";
+import {
+  MINUTE, chosen, clock, count, counted, monthName, percent, sum, total, usd, zoneName,
+} from "./format.js";
+import { verdictOn } from "./health.js";
 
-/** Sums of floats miss by less than the nano-dollar in which money is kept. */
-const ROUNDING = 5e-10;
 const LATEST_MINUTES = 5;
 
 /** Where spend is heading. The service's forecast ignores the hard limit, so this stops it there. */
 export function outlook({ budget, now_ms: now }) {
-  const { limit_usd: limit, spent_usd: spent, forecast_usd: forecast, day_ends_ms: midnight } = budget;
-  const committed = spent + budget.reserved_usd;
-  if (limit === null) return { at: midnight, amount: forecast };
-  // What an app spends past its own budget stops only that app.
-  const ceiling = limit + budget.overrun_usd;
-  if (spent >= ceiling || committed + budget.expected_cost_usd > ceiling + ROUNDING) {
-    return { at: now, amount: committed, usedUp: true };
+  const { limit_usd: limit, forecast_usd: forecast, day_ends_ms: midnight } = budget;
+  const stopped = { at: now, amount: budget.spent_usd + budget.reserved_usd };
+  if (budget.state === "used_up") return { ...stopped, tone: "bad", words: `Used up until midnight ${zoneName()}` };
+  if (budget.state === "reserved") {
+    return { ...stopped, tone: "warn", words: "The rest is reserved for now, until the judge reports its costs" };
   }
+  // What an app spends past its own budget stops only that app.
+  const ceiling = limit === null ? Infinity : limit + budget.overrun_usd;
   const runsOut = budget.runs_out_ms ?? midnight;
-  if (runsOut + MINUTE < midnight) return { at: runsOut, amount: ceiling, early: true };
-  return { at: midnight, amount: Math.min(forecast, ceiling) };
+  if (limit !== null && runsOut + MINUTE < midnight) {
+    const words = `At this pace, runs out at ${clock(runsOut)} ${zoneName()}`;
+    return { at: runsOut, amount: ceiling, tone: "warn", words };
+  }
+  const [amount, isPriced] = [Math.min(forecast, ceiling), budget.expected_cost_usd !== null];
+  const words = isPriced ? `On course for ${usd(amount)} by midnight` : "No forecast until costs are known";
+  return { at: midnight, amount, tone: "accent", words };
 }
 
 const tile = (title, figure, suffix, ...rest) =>
   el("div.card.tile", el("h2", title), el("p.figure", figure, suffix && el("span", suffix)), rest);
-const notes = (...lines) => el("div.quiet", lines.map((line) => el("p", line)));
+const notes = (...lines) => el("div.quiet", lines.map((line) => line && el("p", line)));
 
-function spendTile(status) {
-  const { limit_usd: limit, spent_usd: spent, reserved_usd: reserved } = status.budget;
-  const { at, amount, usedUp, early } = outlook(status);
-  const tone = usedUp ? "bad" : early ? "warn" : "accent";
-  const isPriced = status.budget.expected_cost_usd !== null;
-  let words = isPriced ? `On course for ${usd(amount)} by midnight` : "No forecast until costs are known";
-  if (early) words = `At this pace, runs out at ${clock(at)} ${zoneName()}`;
-  if (usedUp) words = `Used up until midnight ${zoneName()}`;
-  const { month_limit_usd: monthLimit, month_spent_usd: monthSpent, overrun_usd: overrun } = status.budget;
-  const more = [
-    monthLimit !== null && `${usd(monthSpent)} of ${usd(monthLimit)} this month`,
-    overrun > 0 && `${usd(overrun)} is past apps' own budgets`,
-  ];
+function dayTile(status) {
+  const { limit_usd: limit, spent_usd: spent, reserved_usd: reserved, overrun_usd: overrun } = status.budget;
+  const { tone, words } = outlook(status);
   return tile(
     status.ledger ? "Spent today, by the fleet" : "Spent today",
     el("strong", usd(spent)),
     limit === null ? "with no budget set" : `of ${usd(limit)}`,
     limit !== null && bar([[tone, spent / limit], [`${tone}.faint`, reserved / limit]]),
-    notes(usedUp || early ? el(`span.toned.${tone}`, words) : words, `${usd(reserved)} reserved`, ...more.filter(Boolean)),
+    notes(
+      tone === "accent" ? words : el(`span.toned.${tone}`, words),
+      `${usd(reserved)} reserved`,
+      overrun > 0 && `${usd(overrun)} is past apps' own budgets`,
+    ),
   );
 }
 
-function chosenTile({ decisions, records, ledger }) {
-  const [taken, all] = [chosen(decisions), total(decisions)];
+function monthTile({ budget, storage, ledger }) {
+  const { month_limit_usd: limit, month_spent_usd: spent, month_assumed_usd: assumed } = budget;
   return tile(
-    ledger ? "Chosen, at this replica" : "Chosen for evaluation",
+    `Spent in ${monthName(budget.day)}`,
+    el("strong", usd(spent)),
+    limit === null ? "with no monthly budget" : `of ${usd(limit)}`,
+    limit !== null && bar([["accent", spent / limit], ["accent.faint", assumed / limit]]),
+    notes(
+      budget.expected_cost_usd !== null && `On course for ${usd(budget.month_forecast_usd + assumed)}`,
+      assumed > 0 && `${usd(assumed)} more is assumed, for days with no books`,
+      storage || ledger ? `Days begin at midnight ${zoneName()}` : "Counted since the start: there is no storage",
+    ),
+  );
+}
+
+function chosenTile({ decisions_today: decisions, timeline, budget, ledger, now_ms: now }) {
+  const [taken, all] = [chosen(decisions), total(decisions)];
+  const latest = timeline.filter((period) => period.at_ms > now - LATEST_MINUTES * MINUTE);
+  const [latelyTaken, lately] = ["chosen", "records"].map((figure) => sum(latest.map((period) => period[figure])));
+  return tile(
+    ledger ? "Chosen today, at this replica" : "Chosen today",
     el("strong", count(taken)),
     `of ${counted(all, "record")}`,
     bar([["accent", taken / all]]),
-    notes(all ? `${percent(taken / all)} since the start` : "None decided yet", `${count(records.open)} still open`),
+    notes(
+      `${lately ? percent(latelyTaken / lately) : "No records"} in the last ${LATEST_MINUTES} min`,
+      budget.pacing_factor < 1 && `Paced to ${percent(budget.pacing_factor)} of the set rates`,
+      budget.throttle !== null && `The throttle is ${count(budget.throttle)} a minute`,
+    ),
   );
 }
 
-function rateTile({ timeline, budget }) {
-  const latest = timeline.slice(-LATEST_MINUTES);
-  const records = sum(latest.map((period) => period.records));
-  const rate = sum(latest.map((period) => period.sample_rate * period.records)) / records;
-  const pacing =
-    budget.pacing_factor < 1 ? `Paced to ${percent(budget.pacing_factor)} of the set rates` : "Rates are as configured";
-  return tile(
-    "Rate in force",
-    el("strong", records ? percent(rate) : "–"),
-    `${records ? "mean of" : "no records in"} the last ${LATEST_MINUTES} min`,
-    bar([["accent", rate]]),
-    notes(pacing, budget.throttle ? `The throttle is ${count(budget.throttle)} a minute` : "No overall throttle"),
-  );
-}
-
-function healthTile(status) {
-  const { accepted, refused, lost } = status.spans;
-  const [failing, warnings] = [faults(status).length, status.warnings.length];
-  let verdict = el("strong.good", "Working");
-  if (warnings) verdict = el("strong.warn", counted(warnings, "warning"));
-  if (lost) verdict = el("strong.warn", "Spans lost");
-  if (failing) verdict = el("strong.bad", counted(failing, "fault"));
-  return tile(
-    "Health",
-    verdict,
-    null,
-    notes(`${counted(accepted, "span")} accepted`, `${count(refused)} refused, ${count(lost)} lost`),
-  );
-}
-
-function welcome(receivers) {
-  const settings = ([protocol, url]) => {
-    // A receiver on every interface can be reached as this page was.
-    const reachable = url.replace(/\/\/(0\.0\.0\.0|\[::\]):/, `//${location.hostname}:`);
-    return el("pre", `export OTEL_EXPORTER_OTLP_ENDPOINT=${reachable}\nexport OTEL_EXPORTER_OTLP_PROTOCOL=${protocol}`);
-  };
-  return [
-    el("h2", "Waiting for the first span"),
-    el("p", "Point an app's OpenTelemetry exporter here, and its records will show on this page as they are decided."),
-    el("div.pair", Object.entries(receivers).reverse().map(settings)),
-    el("p", "No app at hand? ", el("code", "evalsieve demo --serve"), " starts another service, with made-up traffic."),
-  ];
+function healthTile({ problems, spans: { accepted, refused, lost } }) {
+  const [tone, words] = verdictOn(problems);
+  const traffic = notes(`${counted(accepted, "span")} accepted since the start`, `${count(refused)} refused, ${count(lost)} lost`);
+  return tile("Health", el(`strong.${tone}`, words), null, traffic);
 }
 
 export function showSummary(status) {
-  byId("welcome").hidden = status.spans.accepted + total(status.decisions) + status.records.open > 0;
-  fill(byId("welcome"), welcome(status.receivers));
-  fill(byId("summary"), [spendTile, chosenTile, rateTile, healthTile].map((make) => make(status)));
+  fill(byId("summary"), [dayTile, monthTile, chosenTile, healthTile].map((make) => make(status)));
 }

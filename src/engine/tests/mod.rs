@@ -7,6 +7,7 @@ mod faults;
 mod grouping;
 mod model;
 mod oracle;
+mod problems;
 pub mod rig;
 mod rules;
 mod stopping;

@@ -35,6 +35,14 @@ pub struct Browser {
 
 impl Browser {
     pub fn open(url: &str) -> Self {
+        let mut browser = Self::start();
+        browser.call("Page.navigate", json!({"url": url}));
+        browser.wait_for_text("#connection", "Live");
+        browser
+    }
+
+    /// On a blank page.
+    pub fn start() -> Self {
         let profile = tempfile::tempdir().unwrap();
         let mut command = Command::new("sh");
         command.args(["-c", LAUNCH, "sh"]).args(FLAGS).arg(format!("--user-data-dir={}", profile.path().display()));
@@ -52,9 +60,24 @@ impl Browser {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
         browser.resize(1280);
-        browser.call("Page.navigate", json!({"url": url}));
-        browser.wait_for_text("#connection", "Live");
         browser
+    }
+
+    /// Goes to `url`, and cancels the dialog that asks for a password.
+    pub fn cancel_login(&mut self, url: &str) {
+        self.call("Fetch.enable", json!({"handleAuthRequests": true}));
+        self.send("Page.navigate", json!({"url": url})).unwrap();
+        loop {
+            let event = self.messages.recv_timeout(PATIENCE).expect("no password was asked for");
+            let request = json!({"requestId": event["params"]["requestId"]});
+            if event["method"] == "Fetch.requestPaused" {
+                self.send("Fetch.continueRequest", request).unwrap();
+            } else if event["method"] == "Fetch.authRequired" {
+                let cancel = json!({"authChallengeResponse": {"response": "CancelAuth"}});
+                self.call("Fetch.continueWithAuth", merged(request, cancel));
+                return;
+            }
+        }
     }
 
     fn send(&mut self, method: &str, params: Value) -> std::io::Result<()> {
@@ -108,6 +131,42 @@ impl Browser {
             seen = text;
             seen.contains(expected)
         });
+    }
+
+    /// Whether the page needs no sideways scroll.
+    pub fn fits(&mut self) -> bool {
+        self.evaluate("document.documentElement.scrollWidth <= document.documentElement.clientWidth") == true
+    }
+
+    /// How many of the matching elements reach past the box that holds them.
+    pub fn cut_short(&mut self, selector: &str) -> u64 {
+        let box_of = "e.closest('th, a, button').getBoundingClientRect().right + 1";
+        let is_cut = format!(
+            "e.getBoundingClientRect().right > Math.min({box_of}, e.parentNode.getBoundingClientRect().right + 1)"
+        );
+        let cut = format!("[...document.querySelectorAll({})].filter(e => {is_cut}).length", json!(selector));
+        self.evaluate(&cut).as_u64().unwrap()
+    }
+
+    /// Clicks the first matching element that holds `text`.
+    #[track_caller]
+    pub fn click(&mut self, selector: &str, text: &str) {
+        self.wait_for_text(selector, text);
+        let all = format!("[...document.querySelectorAll({})]", json!(selector));
+        self.evaluate(&format!("{all}.find(e => e.textContent.includes({})).click()", json!(text)));
+    }
+
+    /// With a finger.
+    pub fn tap(&mut self, selector: &str) {
+        self.call("Emulation.setTouchEmulationEnabled", json!({"enabled": true}));
+        let edges = self.evaluate(&format!(
+            "(e => (e.scrollIntoView({{block: 'center'}}), e.getBoundingClientRect()))(document.querySelector({})).toJSON()",
+            json!(selector)
+        ));
+        let [x, y] = [["left", "right"], ["top", "bottom"]]
+            .map(|ends| ends.iter().map(|end| edges[end].as_f64().unwrap() / 2.0).sum::<f64>());
+        self.call("Input.dispatchTouchEvent", json!({"type": "touchStart", "touchPoints": [{"x": x, "y": y}]}));
+        self.call("Input.dispatchTouchEvent", json!({"type": "touchEnd", "touchPoints": []}));
     }
 
     pub fn focus(&mut self, selector: &str) {

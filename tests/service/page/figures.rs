@@ -9,7 +9,6 @@ fn page_with_spend() -> (Sieve, Browser) {
     for record_id in (0..10).map(|number| number.to_string()) {
         sieve.decide("shop", &record_id);
         sieve.report_cost(json!({"record_id": record_id, "usd": 0.1}));
-        sieve.http().post_json("/v1/scores", json!({"record_id": record_id, "metric": "tone", "score": 0.5})).ok();
     }
     let browser = page_of(&sieve);
     (sieve, browser)
@@ -18,9 +17,9 @@ fn page_with_spend() -> (Sieve, Browser) {
 /// The page's text once it has drawn `status`. It is read in the same step, before the next refresh.
 fn shown(browser: &mut Browser, status: Value) -> String {
     let script = format!(
-        "Promise.all(['summary', 'day', 'scores', 'health'].map((name) => import(`./page/${{name}}.js`))).then((all) => {{
-           const {{ showSummary, showDay, showScores, showHealth }} = Object.assign({{}}, ...all);
-           [showSummary, showDay, showScores, showHealth].forEach((show) => show({status}));
+        "Promise.all(['summary', 'day', 'health'].map((name) => import(`./page/${{name}}.js`))).then((all) => {{
+           const {{ showSummary, showDay, showHealth }} = Object.assign({{}}, ...all);
+           [showSummary, showDay, showHealth].forEach((show) => show({status}));
            const main = document.querySelector('main');
            return /NaN|Infinity|undefined/.exec(main.innerHTML)?.[0] ?? main.innerText.replace(/\\s+/g, ' ');
          }})"
@@ -53,9 +52,9 @@ fn the_forecast_and_the_charts_hold_at_any_hour() {
         (2, json!({"forecast_usd": 80}), "On course for $80.00 by midnight"),
         (720, json!({"forecast_usd": 280, "runs_out_ms": EPOCH_MS + 900 * 60_000}), "runs out at 15:00 UTC"),
         (720, json!({"forecast_usd": 170, "spent_usd": 140, "overrun_usd": 99}), "On course for $170.00 by midnight"),
-        (720, json!({"month_limit_usd": 600, "month_spent_usd": 75}), "$75.00 of $600.00 this month"),
+        (720, json!({"month_limit_usd": 600, "month_spent_usd": 75}), "$75.00 of $600.00"),
         (720, json!({"forecast_usd": 100.000_001}), "On course for $100.00 by midnight"),
-        (720, json!({"forecast_usd": 280, "spent_usd": 99.95}), "Used up until midnight"),
+        (720, json!({"forecast_usd": 280, "spent_usd": 99.95, "state": "used_up"}), "Used up until midnight"),
         (720, json!({"forecast_usd": 280, "limit_usd": null}), "On course for $280.00 by midnight"),
         (720, json!({"forecast_usd": 40, "expected_cost_usd": null}), "No forecast"),
         (1439, json!({"forecast_usd": 40}), "21:00 24:00"),
@@ -73,17 +72,16 @@ fn trouble_and_the_reach_of_each_figure_are_spelled_out() {
     let (sieve, mut browser) = page_with_spend();
     let mut status = sieve.status();
     let calm = shown(&mut browser, status.clone());
-    status["scores"][0]["coverage"] = json!(0.62);
-    status["exporters"][0] = merged(status["exporters"][0].take(), json!({"up": false, "fault": "connection refused"}));
-    status["storage"] = json!({"up": false, "fault": "no space left"});
+    let problem = json!({"kind": "storage_failing", "subject": null, "message": "no space: free some", "since_ms": 0});
+    status["problems"] = json!([problem]);
+    status["storage"] = json!({"up": false, "fault": "no space", "used_bytes": 1 << 20, "limit_bytes": 1 << 21});
     status["ledger"] = json!({"up": true, "fault": null});
     status["warnings"] = json!(["some chosen records are unpriced"]);
     let troubled = shown(&mut browser, status);
     for expected in [
-        "this covers 62% of the traffic",
-        "Exporter debug is failing. Connection refused.",
-        "Storage is failing. No space left.",
-        "2 faults",
+        "No space: free some. Since Jan 1, 00:00",
+        "Storage Failing , with 1 MiB of 2 MiB",
+        "1 problem",
         "Money and scores are the whole fleet's",
         "Warning. Some chosen records are unpriced.",
     ] {

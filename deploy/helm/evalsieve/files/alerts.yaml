@@ -3,31 +3,31 @@
 # A fleet is one (namespace, job). Counters are each replica's own and are summed. With a ledger every
 # replica reports the whole fleet's budget, so those gauges take the maximum.
 #
+# evalsieve_problems is the list that the status page shows. The kinds that have no alert of their own
+# fall to EvalsieveProblem. A run of events is listed for a minute after the last, so those rules look back.
+#
 # increase() cannot see a counter's first value, so where one event matters and its series may be new,
 # `x > 0 unless x offset ...` catches it.
 groups:
   - name: evalsieve
     rules:
       - alert: EvalsieveSpansLost
-        expr: |
-          sum by (namespace, job, exporter, reason) (
-            (evalsieve_spans_lost_total > 0 unless evalsieve_spans_lost_total offset 10m)
-            or increase(evalsieve_spans_lost_total[10m])
-          ) > 0
-        labels: {severity: critical}
+        expr: max by (namespace, job, subject) (max_over_time(evalsieve_problems{kind="spans_lost"}[10m])) == 1
+        labels: {severity: critical, exporter: "{{ $labels.subject }}"}
         annotations:
-          summary: "Accepted spans will never reach {{ $labels.exporter }} ({{ $labels.reason }})."
+          summary: "Accepted spans will never reach {{ $labels.subject }}."
           description: The log has the cause, and the status page has the exporter's state.
 
       - alert: EvalsieveSpansRefused
-        expr: sum by (namespace, job, reason) (rate(evalsieve_spans_refused_total[5m])) > 0
+        expr: |
+          max by (namespace, job, kind, subject) (
+            max_over_time(evalsieve_problems{kind=~"senders_refused|spans_invalid"}[5m])
+          ) == 1
         for: 10m
-        labels: {severity: warning}
+        labels: {severity: warning, reason: "{{ $labels.subject }}"}
         annotations:
-          summary: "Spans are being refused ({{ $labels.reason }})."
-          description: >-
-            Senders retry only for a while. If the service is full, mend the exporter that is behind, or add
-            memory, storage or replicas.
+          summary: "What senders send is being refused ({{ $labels.kind }}: {{ $labels.subject }})."
+          description: Senders retry only for a while, if at all. The status page says what they were told.
 
       # Pacing spends nearly the whole budget by design, so the share spent is not enough to alert on.
       - alert: EvalsieveBudgetRunningOut
@@ -57,11 +57,7 @@ groups:
             and that its evaluation spans or cost reports come here.
 
       - alert: EvalsieveCostReportsInvalid
-        expr: |
-          sum by (namespace, job) (
-            (evalsieve_cost_reports_total{outcome="invalid"} > 0 unless evalsieve_cost_reports_total offset 30m)
-            or increase(evalsieve_cost_reports_total{outcome="invalid"}[30m])
-          ) > 0
+        expr: max by (namespace, job) (max_over_time(evalsieve_problems{kind="reports_invalid", subject="cost"}[30m])) == 1
         labels: {severity: warning}
         annotations:
           summary: Cost reports are being left out of the budget.
@@ -87,15 +83,15 @@ groups:
           description: The status page and `evalsieve scores` say since when, by how much, and which version is suspected.
 
       - alert: EvalsieveExporterFailing
-        expr: min by (namespace, job, exporter) (evalsieve_exporter_up) == 0
+        expr: max by (namespace, job, subject) (evalsieve_problems{kind=~"exporter_failing|exporter_silent"}) == 1
         for: 5m
-        labels: {severity: warning}
+        labels: {severity: warning, exporter: "{{ $labels.subject }}"}
         annotations:
-          summary: "{{ $labels.exporter }} is failing."
+          summary: "{{ $labels.subject }} is failing, or does not answer."
           description: Its queue grows until it recovers or the service is full. The log has its errors.
 
       - alert: EvalsieveLedgerAway
-        expr: min by (namespace, job) (evalsieve_ledger_up) == 0
+        expr: max by (namespace, job) (evalsieve_problems{kind="ledger_failing"}) == 1
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -103,22 +99,30 @@ groups:
           description: Records that need it wait for ledger.patience, and are then skipped as throttled.
 
       - alert: EvalsieveStorageFailing
-        expr: min by (namespace, job, instance) (evalsieve_storage_up) == 0
+        expr: max by (namespace, job, instance) (evalsieve_problems{kind="storage_failing"}) == 1
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot write to its storage."
           description: Check the volume's free space and permissions. The log has the error.
 
-      # During a rollout an old pod may be offered a file that needs a restart, so only those still running count.
+      # During a rollout an old pod may be offered a file that it cannot apply, so the alert waits for that pod to go.
       - alert: EvalsieveReloadFailed
-        expr: |
-          sum by (namespace, job) (
-            (evalsieve_config_reloads_total{outcome="failed"} > 0 unless evalsieve_config_reloads_total offset 30m)
-            or (increase(evalsieve_config_reloads_total{outcome="failed"}[30m]) and evalsieve_config_reloads_total)
-          ) > 0
+        expr: max by (namespace, job) (evalsieve_problems{kind=~"reload_failed|restart_needed"}) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: A changed configuration was not applied.
           description: The old one is still in force. The log names the keys at fault.
+
+      - alert: EvalsieveProblem
+        expr: |
+          max by (namespace, job, kind, subject) (
+            evalsieve_problems{kind!~"spans_(lost|invalid)|senders_refused|exporter_(failing|silent)|(ledger|storage)_failing|reload_failed|restart_needed"}
+            unless evalsieve_problems{kind="reports_invalid", subject="cost"}
+          ) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "evalsieve needs a person: {{ $labels.kind }} {{ $labels.subject }}"
+          description: The status page and `evalsieve status` say what is wrong, and what to do.
