@@ -4,7 +4,6 @@
 
 mod admin;
 mod archive;
-#[allow(dead_code)]
 mod calendar;
 mod cli;
 mod client;

@@ -463,6 +463,14 @@ const LEDGER: &[Key] = &[
         "How long a record waits for an absent ledger before it is skipped as `throttled`.",
     ),
     key("tls", Section(&[CA_FILE, CERT_FILE, KEY_FILE]), Unset, "How a `rediss://` connection is secured."),
+    key(
+        "handover",
+        Text,
+        Unset,
+        "An OTLP/HTTP address of the fleet, such as `http://evalsieve:4318`. A stopping replica sends its undecided \
+         spans there.",
+    ),
+    key("handover_tls", Section(&[CA_FILE, CERT_FILE, KEY_FILE]), Unset, "How an `https://` handover is secured."),
 ];
 
 const ADMIN: &[Key] = &[

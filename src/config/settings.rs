@@ -233,6 +233,15 @@ pub struct Ledger {
     pub prefix: String,
     pub patience: Duration,
     pub tls: ClientTls,
+    pub handover: Option<Handover>,
+}
+
+/// Where a stopping replica sends its undecided spans.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Handover {
+    pub traces: http::Uri,
+    pub logs: http::Uri,
+    pub tls: ClientTls,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -8,6 +8,7 @@ use super::step::{Core, Step};
 use super::{Count, NotTaken};
 use crate::config::Signal;
 use crate::memory::{Bulk, Lease, Shares};
+use crate::otlp::had::Had;
 use crate::otlp::origin::{Forwarded, Origin};
 use crate::otlp::scan::{Scanned, Span};
 use crate::quality::Score;
@@ -123,7 +124,7 @@ impl Intake {
             return Ok(Receipt { is_first_dropped: core.stats.count(dropped, 1) == 0, ..Receipt::default() });
         }
         if signal == Signal::Logs {
-            core.take_logs(request, headers, &policy, now)?;
+            core.take_logs(request, headers, None, &policy, now)?;
             self.count(passed);
             return Ok(Receipt::default());
         }
@@ -136,6 +137,11 @@ impl Intake {
         });
         self.count(passed);
         Ok(Receipt::default())
+    }
+
+    /// Takes the log events of a replica that is stopping. It has counted them, and any scores in them.
+    pub fn take_over_logs(&self, request: &[u8], headers: &Forwarded, had: Had, now: Moment) -> Result<(), NotTaken> {
+        self.0.take_logs(request, headers, Some(had), &self.policy(), now)
     }
 
     /// Takes a cost that was posted.

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::step::{Core, Step};
 use super::{Count, NotTaken};
 use crate::memory::Bulk;
+use crate::otlp::had::Had;
 use crate::otlp::logs::{ScannedLogs, scan_logs};
 use crate::otlp::origin::{Forwarded, Origin};
 use crate::record::{Arrival, Key, Policy};
@@ -20,11 +21,13 @@ impl Core {
         &self,
         request: &[u8],
         headers: &Forwarded,
+        handed_over: Option<Had>,
         policy: &Arc<Policy>,
         now: Moment,
     ) -> Result<(), NotTaken> {
         let routes = &policy.routes;
-        let scanned = if routes.sorts_logs { scan_logs(request, headers) } else { ScannedLogs::default() };
+        let mut scanned = if routes.sorts_logs { scan_logs(request, headers) } else { ScannedLogs::default() };
+        scanned.events.iter_mut().for_each(|event| event.had = event.had.max(handed_over.unwrap_or_default()));
         let index = scanned.events.len() * EVENT_BYTES + Origin::memory_of(&scanned.origins);
         let cost = Bulk { index, payload: request.len() };
         self.check(cost)?;
@@ -33,8 +36,8 @@ impl Core {
         self.step(now, |step| {
             step.policy = policy.clone();
             step.unstored += request.len();
-            // Of stored traffic, only records are wanted.
-            if self.offline.is_none() {
+            // Of stored traffic, only records are wanted; and a replica that hands events over has passed them on.
+            if self.offline.is_none() && handed_over.is_none() {
                 routes.logs(request, &scanned.rest, headers, &mut step.out.items);
             }
             if routes.holds_logs {

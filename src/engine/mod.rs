@@ -7,6 +7,7 @@ pub mod course;
 mod decide;
 pub mod explain;
 pub mod fleet;
+pub mod handover;
 mod intake;
 pub mod keeper;
 mod logs;

@@ -3,5 +3,6 @@
 mod attempt;
 pub mod courier;
 pub mod destination;
+pub mod handover;
 pub mod link;
 mod trouble;

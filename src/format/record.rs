@@ -8,6 +8,7 @@ use super::labels::LabellingMessage;
 use super::payload::{PayloadMessage, Reading, Writing};
 use super::{number_in, numbered};
 use crate::name::Name;
+use crate::otlp::had::Had;
 use crate::record::context::ContextHead;
 use crate::record::fleet::Part;
 use crate::record::open::{Basis, Head, Identity, LlmWait, Rare};
@@ -363,10 +364,10 @@ impl DeltaMessage {
             origin: frame.origin(&held.origin),
             payload: frame.payload(&held.payload),
             id: u64::from_be_bytes(held.id),
-            passed: held.passed,
+            passed: held.had >= Had::ByEager,
             end: held.end,
             is_log: held.is_log,
-            stored: held.stored,
+            stored: held.had == Had::ByStores,
         };
         let (held, digests) = (held.iter().map(message).collect(), marks.iter().map(|mark| mark.digest).collect());
         Self { kept_marks: kept.marks as u64, kept_held: kept.held as u64, marks: mark_bytes(marks), held, digests }
@@ -380,8 +381,11 @@ impl DeltaMessage {
                 id: id.to_be_bytes(),
                 end,
                 is_log,
-                passed,
-                stored,
+                had: match (passed, stored) {
+                    (_, true) => Had::ByStores,
+                    (true, _) => Had::ByEager,
+                    _ => Had::ByNone,
+                },
             })
         };
         let kept = Counts { marks: self.kept_marks as usize, held: self.kept_held as usize };

@@ -78,7 +78,7 @@ impl Ledger {
     }
 
     /// Once `stopping` is cancelled, it ends with rounds that leave this replica's final figures.
-    pub async fn run(mut self, stopping: CancellationToken) {
+    pub async fn run(mut self, stopping: CancellationToken) -> Self {
         while !stopping.is_cancelled() {
             let was_up = self.member.is_up();
             match self.round().await {
@@ -102,9 +102,11 @@ impl Ledger {
         for _ in 0..2 {
             self.hurry();
             if let Err(error) = self.round().await {
-                return tracing::warn!("{error}; other replicas may not learn of this one's last decisions and costs");
+                tracing::warn!("{error}; other replicas may not learn of this one's last decisions and costs");
+                break;
             }
         }
+        self
     }
 
     /// Has the next round carry what otherwise goes every second or few.

@@ -17,6 +17,7 @@ use crate::clock;
 use crate::config::{Receivers, Signal};
 use crate::engine::Intake;
 use crate::logging::warn_seldom;
+use crate::otlp::had::Had;
 use crate::otlp::json::LeftOut;
 use crate::otlp::origin::Forwarded;
 use crate::otlp::scan::{self, ScanError};
@@ -62,13 +63,16 @@ impl Receiver {
         headers: &HeaderMap,
     ) -> Result<ExportTraceServiceResponse, Refusal> {
         let (unread, unread_cause) = left_out.map_or((0, None), |it| (it.count, Some(it.first_cause.to_string())));
+        let handed_over = headers.get(Had::HEADER).and_then(|name| Had::named(name.as_bytes()));
         let headers = self.forwarded(headers);
         if signal != Signal::Traces {
             scan::check_outer_layers(request).map_err(ScanError::from)?;
             if let Some(other) = scan::apparent_signal(request).filter(|apparent| *apparent != signal) {
                 return Err(Refusal::WrongSignal(other));
             }
-            if self.intake.pass_through(signal, request, &headers, clock::now())?.is_first_dropped {
+            if let Some(had) = handed_over.filter(|_| signal == Signal::Logs) {
+                self.intake.take_over_logs(request, &headers, had, clock::now())?;
+            } else if self.intake.pass_through(signal, request, &headers, clock::now())?.is_first_dropped {
                 let signal = signal.as_str();
                 tracing::info!("{signal} are acknowledged and dropped: no exporter has `{signal}` in its `signals`");
             }
@@ -77,6 +81,9 @@ impl Receiver {
         let policy = self.intake.policy();
         let mut scanned = scan::scan(request, &headers, &policy.keys)?;
         scanned.rejected += unread;
+        if let Some(had) = handed_over {
+            scanned.spans.iter_mut().for_each(|span| span.had = had);
+        }
         if let Some(fault) = self.intake.ingest(&scanned, &policy, clock::now())?.bad_report {
             warn_seldom!("a cost on an evaluation span is not counted: {fault}");
         }

@@ -12,10 +12,10 @@ use super::spans::Spans;
 use super::table::Place;
 use crate::memory::Bulk;
 use crate::name::Name;
+use crate::otlp::had::Had;
 use crate::otlp::scan::NO_PARENT;
 use crate::route::Release;
 use crate::route::fate::{ClosedBy, Fate, Outcome};
-use crate::route::held::Held;
 use crate::route::stamp::DecisionSpan;
 use crate::sampling::draw::draw;
 use crate::sampling::gate::Candidate;
@@ -163,7 +163,7 @@ impl Shard {
                 let held = open.spans.take_held_if(|_| true);
                 policy.routes.unjudged(open.head.app().cloned(), &held, &mut out.items);
                 if policy.routes.holds_chosen && open.head.may_be_chosen() {
-                    held.into_iter().for_each(|held| open.spans.hold(Held { passed: true, stored: true, ..held }));
+                    held.into_iter().for_each(|held| open.spans.hold(held.had_by(Had::ByStores)));
                 }
             }
         });

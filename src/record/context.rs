@@ -16,6 +16,7 @@ use super::shard::Shard;
 use super::spans::{Mark, Spans};
 use super::table::{Keyed, Place};
 use crate::memory::Bulk;
+use crate::otlp::had::Had;
 use crate::otlp::scan::{NO_PARENT, Span};
 use crate::route::fate::{Fate, Outcome};
 use crate::route::held::Held;
@@ -81,7 +82,7 @@ impl Context {
 
     pub(super) fn hold(&mut self, held: Vec<Held>, policy: &Policy) {
         if policy.routes.holds_all || policy.routes.holds_chosen {
-            held.into_iter().for_each(|held| self.spans.hold(Held { passed: true, ..held }));
+            held.into_iter().for_each(|held| self.spans.hold(held.had_by(Had::ByEager)));
         }
     }
 }
@@ -157,7 +158,7 @@ impl Shard {
                 context.spans.mark(*mark);
             }
             let held = spans.into_held();
-            policy.routes.pass(held.iter().filter(|held| !held.passed), &mut out.items);
+            policy.routes.pass(&held, &mut out.items);
             context.hold(held, policy);
         });
     }
@@ -174,7 +175,7 @@ impl Shard {
                 }
             }
             let held = Held::copy(&fresh, arrival.origins, policy.routes.keeps_everything);
-            policy.routes.pass(held.iter(), &mut out.items);
+            policy.routes.pass(&held, &mut out.items);
             policy.routes.context(&held, &fates, &[], &mut out.items);
             context.hold(held, policy);
         });

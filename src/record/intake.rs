@@ -14,6 +14,7 @@ use super::root::{Further, RootTraits, Standing};
 use super::shard::Shard;
 use super::spans::{Mark, digest_of};
 use super::table::Place;
+use crate::otlp::had::Had;
 use crate::otlp::origin::Origin;
 use crate::otlp::scan::Span;
 use crate::route::Release;
@@ -225,8 +226,8 @@ fn keep_payload(
             !(may_be_top || is_root(span, head.stated.is_some()) || root_has_left && span.attributes.llm)
         };
         let passing = Held::copy(&Vec::from_iter(spans.extract_if(.., passes)), arrival.origins, true);
-        routes.pass(passing.iter(), &mut out.items);
-        passing.into_iter().filter(|_| holds_every).for_each(|held| open.spans.hold(Held { passed: true, ..held }));
+        routes.pass(&passing, &mut out.items);
+        passing.into_iter().filter(|_| holds_every).for_each(|held| open.spans.hold(held.had_by(Had::ByEager)));
     }
     Held::copy(&spans, arrival.origins, leaves_soon).into_iter().for_each(|held| open.spans.hold(held));
 }

@@ -8,6 +8,7 @@ mod drawn;
 mod errand;
 mod evaluation;
 pub mod fleet;
+mod handover;
 mod intake;
 mod key;
 pub mod labelling;
@@ -28,6 +29,7 @@ pub mod tops;
 
 pub use closing::{Closable, Closed};
 pub use evaluation::{BadReport, read_reports};
+pub use handover::Holder;
 pub use intake::Arrival;
 pub use key::Key;
 pub use output::{Filed, Output, Ruling};

@@ -2,6 +2,7 @@
 
 use super::payload::{Blob, Payload};
 use crate::memory::Bulk;
+use crate::otlp::had::Had;
 use crate::otlp::logs::LogEvent;
 use crate::otlp::origin::Origin;
 use crate::otlp::scan::{Span, SpanId};
@@ -18,21 +19,19 @@ pub struct Held {
     /// In nanoseconds; 0 for a log event.
     pub end: u64,
     pub is_log: bool,
-    /// Exporters that need not wait for the decision have it already.
-    pub passed: bool,
-    /// So have all others that keep everything.
-    pub stored: bool,
+    pub had: Had,
 }
 
 impl Held {
     pub fn new(origin: Origin, payload: Payload, id: SpanId) -> Self {
-        Self { origin, payload, id, end: 0, is_log: false, passed: false, stored: false }
+        Self { origin, payload, id, end: 0, is_log: false, had: Had::ByNone }
     }
 
     /// Copies spans into one blob, since a slice would keep their whole request alive. They should be let go together.
     pub fn copy(spans: &[&Span<'_>], origins: &[Origin], leaves_soon: bool) -> Vec<Self> {
         let hold = |(span, payload): (&&Span<'_>, _)| Self {
             end: span.end,
+            had: span.had,
             ..Self::new(origins[span.origin as usize].clone(), payload, span.id)
         };
         spans.iter().zip(in_one_blob(spans.iter().map(|span| span.bytes), leaves_soon)).map(hold).collect()
@@ -42,10 +41,14 @@ impl Held {
     pub fn copy_logs(events: &[(SpanId, &LogEvent<'_>)], origins: &[Origin], leaves_soon: bool) -> Vec<Self> {
         let hold = |((id, event), payload): (&(SpanId, &LogEvent<'_>), _)| Self {
             is_log: true,
-            passed: true,
+            had: event.had,
             ..Self::new(origins[event.origin as usize].clone(), payload, *id)
         };
         events.iter().zip(in_one_blob(events.iter().map(|(_, event)| event.bytes), leaves_soon)).map(hold).collect()
+    }
+
+    pub fn had_by(self, had: Had) -> Self {
+        Self { had: self.had.max(had), ..self }
     }
 
     /// A vector may be half empty.

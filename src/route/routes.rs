@@ -11,6 +11,7 @@ use super::payload::Payload;
 use super::stamp::DecisionSpan;
 use crate::config::{Exporter, Route, Selection, Signal, WhenFull};
 use crate::name::Name;
+use crate::otlp::had::Had;
 use crate::otlp::origin::Forwarded;
 use crate::otlp::scan::SpanId;
 use crate::sampling::EvalDecisionReason;
@@ -92,7 +93,11 @@ impl Lane {
     }
 
     fn owed<'a>(&self, spans: &'a [Held]) -> impl DoubleEndedIterator<Item = &'a Held> + Clone {
-        let has = |held: &Held| self.eager && held.passed || self.route.records == Selection::All && held.stored;
+        let has = |held: &Held| match held.had {
+            Had::ByNone => false,
+            Had::ByEager => self.eager,
+            Had::ByStores => self.route.records == Selection::All,
+        };
         spans.iter().filter(move |held| !has(held) && (!held.is_log || self.waits_for_logs()))
     }
 
@@ -195,8 +200,8 @@ impl Routes {
     }
 
     /// Spans that need no stamp, for the exporters that need not wait.
-    pub fn pass<'a>(&self, spans: impl Iterator<Item = &'a Held> + Clone, items: &mut Items) {
-        self.lanes.iter().filter(|lane| lane.eager).for_each(|lane| lane.send(spans.clone(), false, items));
+    pub fn pass(&self, spans: &[Held], items: &mut Items) {
+        self.lanes.iter().filter(|lane| lane.eager).for_each(|lane| lane.send(lane.owed(spans), false, items));
     }
 
     /// Whether a record with this fate is worth a [`DecisionSpan`].

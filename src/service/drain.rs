@@ -7,13 +7,12 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Service;
+use super::rounds::Rounds;
 use crate::clock;
 use crate::route::queue::Queue;
 
 const POLL: Duration = Duration::from_millis(10);
 const LONGEST_REQUEST: Duration = Duration::from_secs(3);
-/// The longest wait for the ledger's last round, which takes this replica's final figures.
-const LAST_ROUND: Duration = Duration::from_secs(2);
 /// In a fleet, time to hear what the other replicas have just been sent.
 const LAST_FACTS: Duration = Duration::from_millis(400);
 const LAST_METRICS: Duration = Duration::from_secs(1);
@@ -25,7 +24,7 @@ async fn until(deadline: Instant, mut done: impl FnMut() -> bool) {
 }
 
 impl Service {
-    /// Without storage, decides what is open and delivers it, for at most `patience`.
+    /// Hands over what is open, or failing that leaves it in storage or decides it. Then delivers, for at most `patience`.
     pub async fn drain(mut self, patience: Duration) {
         let (engine, began) = (self.engine.clone(), Instant::now());
         let after = |share: f64| began + patience.min(Duration::from_secs(86_400)).mul_f64(share);
@@ -34,29 +33,65 @@ impl Service {
         self.hurry.cancel();
 
         let is_stored = self.writing.is_some();
-        if !is_stored {
-            if engine.member().is_some_and(|member| member.is_up()) {
-                sleep(LAST_FACTS.min(patience / 8)).await;
-            }
+        if (!is_stored || self.handover.is_some()) && engine.member().is_some_and(|member| member.is_up()) {
+            sleep(LAST_FACTS.min(patience / 8)).await;
+        }
+        let has_handed_over = self.hand_over(after(0.4)).await;
+        if has_handed_over || !is_stored {
             self.decide_all(after(0.5), after(0.7)).await;
         }
         // What storage holds is safe, so a failing backend is not waited for.
         let is_done =
             |queue: &Queue| queue.is_empty() || is_stored && queue.deliveries(|deliveries| deliveries.fault.is_some());
         let all_done = || engine.between_steps(|| engine.queues().iter().all(is_done));
-        until(after(if is_stored { 0.25 } else { 1.0 }), all_done).await;
+        // A replica that has handed over may never come back.
+        until(after(if is_stored && !has_handed_over { 0.25 } else { 1.0 }), all_done).await;
         until(after(1.0), || engine.member().is_none_or(|member| !member.has_parked_reports())).await;
         self.tasks.shutdown().await;
-        if let Some((mut rounds, running)) = self.rounds.take() {
-            drop(running);
-            let _ = timeout(LAST_ROUND, &mut rounds).await;
-            rounds.abort();
+        if let Some(rounds) = self.rounds.take() {
+            rounds.stop().await;
         }
 
         if let Some(writing) = self.writing.take() {
             let _ = spawn_blocking(|| writing.stop()).await;
         }
-        for queue in engine.queues().iter().filter(|queue| !queue.is_empty()) {
+        self.say_what_is_left(is_stored);
+        let admin = self.admin.clone();
+        let _ = timeout(LAST_METRICS, spawn_blocking(move || admin.metrics.shut_down())).await;
+    }
+
+    /// Returns whether the other replicas have taken every undecided span.
+    async fn hand_over(&mut self, deadline: Instant) -> bool {
+        let Some((handover, member)) = self.handover.take().zip(self.engine.member()) else { return false };
+        // Nothing may be decided here while its spans are on their way to another replica.
+        self.tasks.shutdown().await;
+        let Some(rounds) = self.rounds.take() else { return false };
+        let ledger = rounds.stop().await;
+        let before = member.undecided_spans();
+        let outcome = handover.send_all(self.settings.receivers.bearer_tokens.first(), deadline).await;
+        let spans = before - member.undecided_spans();
+        match &outcome {
+            Ok(()) => tracing::info!(spans, "undecided spans are handed over"),
+            Err(error) => tracing::warn!("ledger.handover took {spans} of {before} undecided spans: {error}"),
+        }
+        // With the ledger away, no other replica knows of records that hold no payload.
+        if outcome.is_ok() && member.is_up() {
+            member.leave_running_records(clock::now());
+        }
+        self.rounds = ledger.map(Rounds::start);
+        outcome.is_ok()
+    }
+
+    fn say_what_is_left(&self, is_stored: bool) {
+        let spans = self.engine.member().map_or(0, |member| member.undecided_spans());
+        if is_stored && spans > 0 {
+            tracing::warn!(
+                spans,
+                "undecided spans stay in storage, and their records are judged without them unless this replica starts \
+                 again soon; with ledger.handover working, the other replicas take them"
+            );
+        }
+        for queue in self.engine.queues().iter().filter(|queue| !queue.is_empty()) {
             let (exporter, spans) = (&*queue.name, queue.deliveries(|deliveries| deliveries.queued_spans));
             if is_stored {
                 tracing::info!(exporter, spans, "undelivered spans stay in storage for the next start");
@@ -68,8 +103,6 @@ impl Service {
                 );
             }
         }
-        let admin = self.admin.clone();
-        let _ = timeout(LAST_METRICS, spawn_blocking(move || admin.metrics.shut_down())).await;
     }
 
     /// In a fleet, waits for other replicas' decisions, and then for the ledger's answers, each until its deadline.

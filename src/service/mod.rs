@@ -3,17 +3,19 @@
 mod drain;
 mod idle_pages;
 mod reload;
+mod rounds;
 mod upkeep;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tokio::task::{JoinHandle, JoinSet};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 pub use reload::Watch;
 
+use self::rounds::Rounds;
 use crate::admin::Admin;
 use crate::admin::metrics::{Metrics, MetricsError};
 use crate::clock;
@@ -21,6 +23,7 @@ use crate::config::{Exporter, Listener, MIB, Settings};
 use crate::engine::{Engine, Seed};
 use crate::export::courier::Courier;
 use crate::export::destination::SetupError;
+use crate::export::handover::Handover;
 use crate::export::link::Link;
 use crate::ledger::{Ledger, LedgerError};
 use crate::receive::Receiver;
@@ -35,6 +38,8 @@ pub enum StartError {
     Listen(#[from] ListenError),
     #[error("exporters.{name}: {cause}")]
     Exporter { name: String, cause: SetupError },
+    #[error("ledger.handover_tls: {0}")]
+    Handover(SetupError),
     #[error(transparent)]
     Storage(#[from] StoreError),
     #[error(transparent)]
@@ -56,8 +61,8 @@ pub struct Service {
     couriers: Vec<Courier>,
     hurry: CancellationToken,
     writing: Option<Writing>,
-    /// The ledger's task, which makes its last round when the guard is dropped.
-    rounds: Option<(JoinHandle<()>, DropGuard)>,
+    rounds: Option<Rounds>,
+    handover: Option<Handover>,
     /// They run until the service is dropped.
     tasks: JoinSet<()>,
 }
@@ -114,6 +119,9 @@ impl Service {
         let links = settings.exporters.iter().map(link).collect::<Result<Vec<_>, _>>()?;
         let ledger = settings.ledger.as_ref().zip(engine.member());
         let ledger = ledger.map(|(ledger, member)| Ledger::new(ledger, member, commits.clone())).transpose()?;
+        let handover = settings.ledger.as_ref().and_then(|ledger| ledger.handover.as_ref()).zip(engine.member());
+        let handover = handover.map(|(handover, member)| Handover::new(handover, member, reader.clone()));
+        let handover = handover.transpose().map_err(StartError::Handover)?;
         let ports = [("grpc", &grpc), ("http/protobuf", &http)];
         let urls = ports.into_iter().filter_map(|(protocol, port)| Some((protocol.into(), port.as_ref()?.url())));
         let metrics = Metrics::new(engine.observer(), settings.telemetry.as_ref())?;
@@ -134,10 +142,8 @@ impl Service {
                 },
             ),
             tasks: JoinSet::new(),
-            rounds: ledger.map(|ledger| {
-                let stopping = CancellationToken::new();
-                (tokio::spawn(ledger.run(stopping.clone())), stopping.drop_guard())
-            }),
+            rounds: ledger.map(Rounds::start),
+            handover,
             engine,
             settings,
             admin,

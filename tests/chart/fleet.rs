@@ -44,6 +44,7 @@ impl Replica {
             .replace("0.0.0.0:4318", &format!("127.0.0.1:{http}"))
             .replace("0.0.0.0:8888", &format!("127.0.0.1:{admin}"))
             .replace("evalsieve-valkey:6379", &format!("127.0.0.1:{valkey}"))
+            .replace("evalsieve-handover:4318", &format!("127.0.0.1:{http}"))
             .replace("/var/lib/evalsieve", &format!("{here}/storage"));
         std::fs::write(directory.path().join("evalsieve.yaml"), config).unwrap();
 

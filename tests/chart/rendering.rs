@@ -175,3 +175,16 @@ fn the_documented_values_work() {
         assert!(page.contains(&format!("`{value}")), "{value} is not in docs/deploying.md");
     }
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_fleet_hands_over_through_a_service_that_reaches_other_nodes() {
+    let manifest = render("{mode: daemonset, valkey: {enabled: true}}");
+    assert_eq!(manifest.config()["ledger"]["handover"], "http://evalsieve-handover:4318");
+    let service = &manifest.get("Service", "handover")["spec"];
+    assert_eq!((&service["ports"][0]["port"], &service["internalTrafficPolicy"]), (&json!(4318), &json!(null)));
+
+    let own = render("{valkey: {enabled: true}, config: {ledger: {handover: 'https://sampler.example:4318'}}}");
+    assert_eq!(own.config()["ledger"]["handover"], "https://sampler.example:4318");
+    assert_eq!(own.all("Service").len(), manifest.all("Service").len() - 1);
+}

@@ -15,7 +15,8 @@ use std::time::Duration;
 use super::errors::Problems;
 use super::field::Field;
 use super::{
-    Admin, Ledger, Listener, MIB, Receivers, Records, Secret, ServerTls, Settings, Storage, Telemetry, address,
+    Admin, Handover, Ledger, Listener, MIB, Receivers, Records, Secret, ServerTls, Settings, Storage, Telemetry,
+    address,
 };
 
 /// Without an end to connections, a replica that joins a fleet gets none of the senders that it was added for.
@@ -113,12 +114,22 @@ fn ledger(ledger: &Field, problems: &Problems) -> Option<Ledger> {
     let url = parsed(ledger.at("url"), problems, |url| address::ledger(url, password.filter(|text| !text.is_empty())));
     let is_plain = url.as_ref().map(Secret::expose).is_some_and(|url| url.starts_with("redis:"));
     let tls = connection::client_tls(ledger.at("tls"), is_plain.then_some("start the URL with rediss://"), problems);
+    let handover = handover(ledger, problems);
     Some(Ledger {
         url: url?,
         prefix: ledger.at("prefix").text()?.to_owned(),
         patience: ledger.at("patience").duration()?,
         tls,
+        handover,
     })
+}
+
+fn handover(ledger: &Field, problems: &Problems) -> Option<Handover> {
+    let urls = parsed(ledger.at("handover"), problems, address::signal_urls);
+    let is_plain = urls.as_ref().is_some_and(|[traces, ..]| traces.scheme_str() == Some("http"));
+    let if_plain = is_plain.then_some("start ledger.handover with https://");
+    let tls = connection::client_tls(ledger.at("handover_tls"), if_plain, problems);
+    urls.map(|[traces, _, logs]| Handover { traces, logs, tls })
 }
 
 fn admin(admin: &Field, problems: &Problems) -> Admin {

@@ -2,6 +2,7 @@
 
 mod faults;
 mod fitness;
+mod handover;
 mod history;
 mod security;
 mod sharing;
@@ -22,6 +23,7 @@ const SPANS_A_RECORD: u64 = 4;
 
 struct Fleet {
     replicas: Vec<Sieve>,
+    config: Value,
     /// Gets chosen records, and every decision span.
     judge: Backend,
     /// Gets every span.
@@ -68,7 +70,7 @@ impl Fleet {
         let config = merged(json!({"ledger": {"url": valkey.url()}, "exporters": exporters}), config);
         let replicas: Vec<_> = (0..3).map(|_| start(config.clone())).collect();
         replicas.iter().for_each(|replica| wait_for_ledger(replica, true));
-        Self { replicas, judge, store, valkey, random: StdRng::seed_from_u64(6), sent: BTreeSet::new() }
+        Self { replicas, config, judge, store, valkey, random: StdRng::seed_from_u64(6), sent: BTreeSet::new() }
     }
 
     /// Sends each span to a random replica.

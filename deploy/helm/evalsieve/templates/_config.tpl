@@ -38,7 +38,20 @@
   {{- $_ := set $config "ledger" (merge $ledger ($config.ledger | default dict)) -}}
 {{- end -}}
 
+{{- with include "evalsieve.handoverPort" . -}}
+  {{- $_ := set $config.ledger "handover" (printf "http://%s-handover:%s" (include "evalsieve.fullname" $) .) -}}
+{{- end -}}
+
 {{- toYaml $config -}}
+{{- end -}}
+
+{{/* The port at which replicas hand over to each other, if the chart sets that up. It cannot know a certificate's names. */}}
+{{- define "evalsieve.handoverPort" -}}
+{{- if and (include "evalsieve.hasLedger" .) (not (hasKey (.Values.config.ledger | default dict) "handover")) -}}
+  {{- range include "evalsieve.receivers" . | fromYamlArray -}}
+    {{- if and (eq .protocol "http") (not .tls) }}{{ .port }}{{ end -}}
+  {{- end -}}
+{{- end -}}
 {{- end -}}
 
 {{/* The port of a listener. Takes (list KEY LISTENER). */}}

@@ -23,6 +23,13 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if include "evalsieve.hasLedger" . }}
+    - ports: [{port: otlp-http}]
+      from:
+        - podSelector:
+            matchLabels:
+              {{- include "evalsieve.selector" (list . "sampler") | nindent 14 }}
+    {{- end }}
   {{- with .Values.networkPolicy.egressRules }}
   egress:
     - ports:
@@ -35,6 +42,13 @@ spec:
         - podSelector:
             matchLabels:
               {{- include "evalsieve.selector" (list $ "valkey") | nindent 14 }}
+    {{- end }}
+    {{- if include "evalsieve.hasLedger" $ }}
+    - ports: [{port: otlp-http}]
+      to:
+        - podSelector:
+            matchLabels:
+              {{- include "evalsieve.selector" (list $ "sampler") | nindent 14 }}
     {{- end }}
     {{- toYaml . | nindent 4 }}
   {{- end }}

@@ -32,3 +32,19 @@ spec:
     - name: admin
       port: {{ include "evalsieve.adminPort" . }}
       targetPort: admin
+{{- with include "evalsieve.handoverPort" . }}
+---
+{{- /* Apart from the first, which in a DaemonSet leads only to the pod that is stopping. */}}
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "evalsieve.metadata" (list $ "handover") | nindent 2 }}
+spec:
+  selector:
+    {{- include "evalsieve.selector" (list $ "sampler") | nindent 4 }}
+  ports:
+    - name: otlp-http
+      port: {{ . }}
+      targetPort: otlp-http
+      appProtocol: http
+{{- end }}
