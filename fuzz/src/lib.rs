@@ -1,6 +1,8 @@
 //! The readers' own source files, built without the rest of the service, so that nothing has to be made public.
 #![allow(dead_code, unused_imports)]
 
+#[path = "../../src/calendar.rs"]
+mod calendar;
 #[path = "../../src/config/settings.rs"]
 mod config;
 #[path = "../../src/conventions/mod.rs"]
@@ -20,6 +22,7 @@ mod tray;
 mod otlp {
     pub mod attributes;
     mod embedded;
+    pub mod had;
     pub mod json;
     pub mod keys;
     mod marks;
