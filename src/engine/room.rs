@@ -71,7 +71,8 @@ impl State {
 
     fn capacity(&self, medium: Medium) -> usize {
         match (&self.disk, medium) {
-            (Some(disk), Medium::Disk) => disk.room(),
+            // The rest is for what is dead, and not yet won back.
+            (Some(disk), Medium::Disk) => disk.room() / 8 * 7,
             (Some(_), Medium::Memory) => self.shares.capacity - self.shares.cached(),
             (None, _) => self.shares.capacity,
         }
@@ -101,14 +102,14 @@ impl State {
         self.weigh(self.held(), Medium::Memory) + passing.iter().map(|meter| meter.total()).sum::<usize>()
     }
 
-    /// Exporters with `when_full: throttle` share a quarter of the memory, and half of the disk.
+    /// Exporters with `when_full: throttle` share a quarter of the memory, and a third of the disk.
     pub fn lag(&self, place: usize) -> Lag {
         let queue = &self.queues[place];
         if !queue.throttles {
             return Lag::None;
         }
         let sharing = self.queues.iter().filter(|queue| queue.throttles).count();
-        let share = |medium| self.capacity(medium) / if medium == Medium::Disk { 2 } else { 4 } / sharing;
+        let share = |medium| self.capacity(medium) / if medium == Medium::Disk { 3 } else { 4 } / sharing;
         let passes = |halves| self.media().any(|medium| self.weigh(queue.bulk(), medium) > share(medium) / 2 * halves);
         match () {
             () if passes(3) => Lag::Overflow,

@@ -90,7 +90,7 @@ impl Run {
         }
         for span in self.stored.rig.deliver(place).into_iter().filter(|span| span.trace() <= self.traces) {
             let (trace, reason) = (span.trace(), span.get("eval_decision_reason"));
-            self.received[place].insert((trace, span.id()));
+            self.received[place].extend((!span.only_bears_stamp()).then(|| (trace, span.id())));
             if !reason.is_null() {
                 let stamp = format!("{reason} {}", span.get("sample_rate"));
                 assert_eq!(
