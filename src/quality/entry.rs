@@ -278,7 +278,9 @@ impl Quality {
                 let mut later = app.series.range::<Name, _>((after.as_ref().map_or(Unbounded, Excluded), Unbounded));
                 let (edges, bins) = (app.edges, app.sealed_traffic.all());
                 match later.next() {
-                    None if app.series.is_empty() => (Vec::new(), Section::NextApp),
+                    None if app.series.is_empty() => {
+                        (vec![HistoryEntry::Sealed { app: name.clone(), edges }], Section::NextApp)
+                    }
                     None => (
                         vec![HistoryEntry::Traffic { app: name.clone(), edges, bins: bins.to_vec() }],
                         Section::NextApp,
