@@ -15,7 +15,7 @@ use crate::export::courier::Courier;
 use crate::logging::{self, LogFormat};
 use crate::route::queue::{Loss, Queue};
 use crate::route::stamp;
-use crate::sampling::account::RecordId;
+use crate::sampling::account::{RecordId, as_trace_id};
 use crate::sampling::money::Money;
 use crate::sampling::rules::{AttributeTest, Expected, Match, Rule};
 use crate::sampling::verdict::Verdict;
@@ -150,10 +150,8 @@ fn undelivered(engine: &Engine) -> Failure {
     Failure::Incomplete(failing.collect::<Vec<_>>().join("; "))
 }
 
-/// Some backends show trace ids in upper case.
 fn ids(text: &str) -> [RecordId; 2] {
-    let mut trace = [0; 16];
-    [RecordId::of(text), hex::decode_to_slice(text, &mut trace).map_or(RecordId::of(text), |()| RecordId(trace))]
+    [text, as_trace_id(text).as_deref().unwrap_or(text)].map(RecordId::of)
 }
 
 impl Arguments {

@@ -7,7 +7,7 @@ use crate::record::Finding;
 use crate::record::memo::Memo;
 use crate::route::fate::{ClosedBy, Outcome};
 use crate::sampling::EvalDecisionReason;
-use crate::sampling::account::RecordId;
+use crate::sampling::account::{RecordId, as_trace_id};
 use crate::sampling::draw::draw;
 use crate::sampling::verdict::{Cause, Verdict};
 use crate::time::{Millis, Moment, SECOND};
@@ -64,24 +64,22 @@ pub enum Limit {
     Budget { per_app: bool, limit_usd: f64, spent_usd: f64, reserved_usd: f64, needed_usd: f64 },
 }
 
-/// Some backends show trace ids in upper case, and MLflow after `tr-`.
-fn as_trace_id(id: &str) -> Option<String> {
-    let id = id.strip_prefix("tr-").unwrap_or(id);
-    (id.len() == 32 && hex::decode(id).is_ok()).then(|| id.to_ascii_lowercase())
-}
-
 impl super::state::State {
     pub fn find(&self, id: RecordId) -> Option<Finding> {
         let policy = self.policy();
         self.shard_of(id).find(id, &policy)
     }
 
-    /// The record that a caller means: the one that states this id, or else a known trace that it spells.
+    /// The id that a caller means: the one given if a record has it, or else that of the trace which it spells.
+    pub fn id_meant(&self, id: &str) -> String {
+        let is_known = |id: &str| self.find(RecordId::of(id)).is_some() || self.quality.lock().knows(RecordId::of(id));
+        // An id in upper case may be that of a record which is yet to come.
+        let is_meant = |trace: &String| trace != id && !is_known(id) && (trace.len() < id.len() || is_known(trace));
+        as_trace_id(id).filter(is_meant).unwrap_or_else(|| id.to_owned())
+    }
+
     pub fn record_named(&self, id: &str) -> RecordId {
-        let exact = RecordId::of(id);
-        let trace = as_trace_id(id).map(|id| RecordId::of(&id)).filter(|trace| *trace != exact);
-        let is_known = |id| self.find(id).is_some() || self.quality.lock().knows(id);
-        trace.filter(|trace| !is_known(exact) && is_known(*trace)).unwrap_or(exact)
+        RecordId::of(&self.id_meant(id))
     }
 }
 

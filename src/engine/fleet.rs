@@ -154,8 +154,10 @@ impl Step<'_> {
             Vec::from_iter(parked.drain(..parked.partition_point(|(until, ..)| *until <= self.now.steady)))
         };
         for (_, report, received_here) in due {
-            let unknown = self.try_to_file(report, received_here);
-            self.out.filed.extend(unknown.map(|report| Filed::unmatched(report, received_here)));
+            let Some(report) = self.try_to_file(report, received_here) else { continue };
+            // A record that was chosen before this replica started is in the history, and in another's books.
+            let is_booked = report.record.is_some_and(|id| self.state.quality.lock().knows(id));
+            self.out.filed.push(Filed { ours: received_here && !is_booked, ..Filed::unmatched(report, received_here) });
         }
     }
 

@@ -54,6 +54,10 @@ impl Intake {
         self.0.stats.count(what, 1);
     }
 
+    pub fn id_meant(&self, id: &str) -> String {
+        self.0.id_meant(id)
+    }
+
     pub fn record_named(&self, id: &str) -> RecordId {
         self.0.record_named(id)
     }

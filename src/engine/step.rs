@@ -131,7 +131,7 @@ impl<'a> Step<'a> {
             let fresh = state.gate_at(now).report(report, subject, ours);
             let counted = if fresh { Count::CostCounted } else { Count::CostRepeated };
             state.stats.count(counted, u64::from(received_here));
-            state.stats.count(Count::CostForUnknown, u64::from(received_here && fresh && is_stray));
+            state.stats.count(Count::CostForUnknown, u64::from(ours && fresh && is_stray));
         }
         if !rulings.is_empty() {
             if !state.stats.decided.lock().course.covers(now.wall) {

@@ -113,7 +113,7 @@ impl Receiver {
 
     pub(super) async fn decide(&self, body: &[u8], headers: &HeaderMap) -> Result<Response, Refusal> {
         let fields = Fields::parse(body, &["record_id", "app_name"])?;
-        let (id, app) = (fields.required_text("record_id")?, fields.text("app_name")?);
+        let (id, app) = (self.intake.id_meant(&fields.required_text("record_id")?), fields.text("app_name")?);
         let key = Key { id: RecordId::of(&id), tenant: Key::tenant_of(&self.forwarded(headers)) };
         let verdict = loop {
             match self.intake.ask(key, &id, app.as_deref(), clock::now())? {

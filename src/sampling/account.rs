@@ -13,6 +13,12 @@ const MAX_EVALUATIONS: usize = 64;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct RecordId(pub [u8; 16]);
 
+/// Some backends show trace ids in upper case, and MLflow after `tr-`.
+pub(crate) fn as_trace_id(id: &str) -> Option<String> {
+    let id = id.strip_prefix("tr-").unwrap_or(id);
+    (id.len() == 32 && hex::decode(id).is_ok()).then(|| id.to_ascii_lowercase())
+}
+
 impl RecordId {
     pub fn of(id: &str) -> Self {
         let mut trace = [0; 16];

@@ -190,3 +190,20 @@ fn scores_are_weighted_by_the_rate_of_their_record() {
         r#"evalsieve_score_samples{app="shop",metric="relevance"} 2"#,
     );
 }
+
+#[test]
+fn mlflows_spelling_of_a_trace_id_names_that_trace_on_every_route() {
+    avoid_midnight();
+    let mut rig = Rig::start(json!({"sampling": {"cost_budget": 1, "cost_estimate": 0.25}}));
+    let spelled = |trace| format!("tr-{}", trace_hex(trace));
+    rig.send([span(1, 1)]);
+    rig.wait_for_decisions(1);
+    // The second is asked about before its spans come.
+    assert_eq!([1, 2].map(|trace| reason(&rig, &spelled(trace))), ["evaluated"; 2]);
+    rig.send([span(2, 1)]);
+    [1, 2].into_iter().for_each(|trace| rig.report_cost(json!({"usd": 0.25, "record_id": spelled(trace)})));
+    assert_eq!(rig.explain(&spelled(2))["state"], "decided");
+    assert_eq!((rig.decided(), money(&rig)), (2, [0.5, 0.0, 0.0]));
+    rig.stop();
+    assert_eq!(rig.evaluator.spans().len(), 2);
+}

@@ -1,25 +1,10 @@
-//! Ninety days of many apps, each with five metrics and three versions at once.
-
-use std::time::{Duration, Instant};
+//! Ninety days of many apps, each with five metrics and three versions at once. `benches/history.py` times the same.
 
 use super::{Rig, size, version};
-use crate::config::{self, MIB};
+use crate::config;
 use crate::memory::Shares;
 use crate::name::Name;
-use crate::quality::{HistoryCursor, Query};
 use crate::time::HOUR;
-
-/// Returns the time that all the steps took, and the longest.
-#[allow(clippy::disallowed_methods)]
-fn timed(mut step: impl FnMut() -> bool) -> (Duration, Duration) {
-    let (mut total, mut longest, mut has_more) = (Duration::ZERO, Duration::ZERO, true);
-    while has_more {
-        let start = Instant::now();
-        has_more = step();
-        (total, longest) = (total + start.elapsed(), longest.max(start.elapsed()));
-    }
-    (total, longest)
-}
 
 #[test]
 fn ninety_days_of_a_hundred_apps_fit_the_default_memory() {
@@ -43,27 +28,9 @@ fn ninety_days_of_a_hundred_apps_fit_the_default_memory() {
             rig.tend();
         }
     }
-    let (quality, now) = (&mut rig.quality, rig.now);
-    let (whole, longest) = timed(|| quality.tend(now, HOUR));
-    println!(
-        "{apps} apps take {} MiB; a round of upkeep {whole:.1?}, and {longest:.1?} at a time",
-        quality.bytes() / MIB
-    );
-    assert_eq!(quality.digest(now).holdings.shed, [""; 0]);
-
-    for (since, by, rows_an_app) in [("today", "", 5), ("91d", "", 5), ("91d", "version", 15), ("91d", "day", 5 * 91)] {
-        let query = Query::parse([("since", since), ("by", by)], quality.config(), quality.zone(), now).unwrap();
-        let (mut after, mut rows) = (None, 0);
-        let (whole, longest) = timed(|| {
-            let Some((app, found)) = quality.next_rows(&query, after.as_ref(), now) else { return false };
-            std::hint::black_box(serde_json::to_vec(&found).unwrap());
-            (after, rows) = (Some(app), rows + found.len());
-            true
-        });
-        println!("since={since}&by={by}: {rows} rows as JSON in {whole:.1?}, and {longest:.1?} at a time");
-        assert_eq!(rows, apps * rows_an_app);
+    rig.tend();
+    assert_eq!(rig.quality.digest(rig.now).holdings.shed, [""; 0]);
+    for (by, rows_an_app) in [("", 5), ("version", 15), ("day", 5 * 91)] {
+        assert_eq!(rig.rows(&format!("since=91d&by={by}")).len(), apps * rows_an_app);
     }
-    let mut cursor = HistoryCursor::default();
-    let (whole, longest) = timed(|| quality.restate(&mut cursor).is_some());
-    println!("restated in {whole:.1?}, and {longest:.1?} at a time");
 }

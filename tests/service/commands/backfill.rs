@@ -151,3 +151,13 @@ fn it_needs_the_variables_only_of_the_exporters_that_it_sends_to() {
     backfill(&folder, &["--exporter", "otlp_grpc/store", "--dry-run"]).with_code(0);
     assert_contains(&backfill(&folder, &["--exporter", "otlp_grpc/store"]).with_code(2).stderr, "STORE is not set");
 }
+
+#[test]
+fn a_trace_may_be_named_as_a_backend_shows_it() {
+    let evaluator = Backend::start();
+    let folder = Folder::new(json!({"exporters": {"otlp_http": evaluator.exporter(json!({}))}}));
+    folder.write("stored.jsonl", json_lines((10..13).map(|trace| vec![span(trace, 1)])));
+    let (in_mlflow, in_upper_case) = (format!("tr-{}", trace_hex(10)), trace_hex(12).to_uppercase());
+    backfill(&folder, &["--record", &in_mlflow, "--record", &in_upper_case]).with_code(0);
+    assert_eq!(evaluator.numbers(), [(10, 1), (12, 1)]);
+}

@@ -25,6 +25,7 @@ fn wait_for_history(replica: &Sieve, count: u64, mean: f64) {
 }
 
 #[test]
+#[ignore = "needs valkey-server"]
 fn history_outlasts_a_wiped_ledger_and_every_replica() {
     let mut valkey = Valkey::start();
     let [mut a, mut b] = [(); 2].map(|()| join(&valkey));
@@ -47,6 +48,26 @@ fn history_outlasts_a_wiped_ledger_and_every_replica() {
 }
 
 #[test]
+#[ignore = "needs valkey-server"]
+fn a_cost_for_a_record_older_than_the_replica_is_in_the_budget_once() {
+    avoid_midnight();
+    let valkey = Valkey::start();
+    let old = join(&valkey);
+    choose(&old, 1..2);
+    post(&old, &trace_hex(1), "tone", 1);
+    wait_for("word of the record", || valkey.run::<u64>(&["XLEN", "evalsieve:v1:scores"]) > 0);
+    // As a minute would.
+    ["stream", "notes"].iter().for_each(|key| valkey.run::<()>(&["DEL", &format!("evalsieve:v1:{key}")]));
+    let new = join(&valkey);
+    wait_for_history(&new, 1, 1.0);
+    new.report_cost(json!({"usd": 2, "record_id": trace_hex(1)}));
+    new.wait_for_figure("/budget/cost_reports/counted", 1);
+    new.wait_for_figure("/budget/spent_usd", 2);
+    assert_eq!((new.figure("/budget/unbudgeted_usd"), new.status()["problems"].clone()), (0.0, json!([])));
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
 fn the_ledgers_copy_is_restated_rather_than_left_to_grow() {
     let valkey = Valkey::start();
     let (a, metrics) = (join(&valkey), 40);
