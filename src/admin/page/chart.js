@@ -84,8 +84,6 @@ export class Chart {
         svg("text", { x: x(time), y: height - 4, "text-anchor": "middle" }, text),
       ),
     ];
-    this.#picture.setAttribute("width", width);
-    this.#picture.setAttribute("height", height);
     fill(this.#picture, axes, marks(x, y, top, bottom));
     this.#readings = readings.map((reading) => ({ ...reading, x: x(reading.time) }));
     this.#moveTo(this.#cursor === null ? null : this.#nearest("time", this.#cursor));

@@ -109,8 +109,8 @@ function showRate({ decisions_today: decisions }, range, groups) {
   // The rate is what the rules and pacing let through. A hard limit may then cut what they chose.
   const wasCut = decisions.throttled + decisions.over_budget > 0;
   const taken = (group) => group.chosen / group.records;
-  const legend = [key("accent", "Mean rate"), wasCut && key("dashed.bad", "Chosen, after limits"), key("muted", traffic)];
-  fill(byId("rate-legend"), legend);
+  const afterLimits = wasCut && key("dashed.bad", "Chosen, after limits");
+  fill(byId("rate-legend"), key("accent", "Mean rate"), afterLimits, key("muted", traffic));
   rateChart.draw({
     range,
     ticks: clockTicks,

@@ -27,7 +27,8 @@ function allApps({ apps, records: { outside_by_app: outside } }) {
   const blank = { decisions_today: none, spent_usd: 0, limit_usd: null, month_spent_usd: 0, month_limit_usd: null };
   const counts = new Map(Object.entries(outside));
   const unlisted = [...counts.keys()].filter((app) => !apps.some((row) => row.app === app));
-  return [...apps, ...unlisted.map((app) => ({ ...blank, app }))].map((row) => ({ ...row, outside: counts.get(row.app) ?? 0 }));
+  const rows = [...apps, ...unlisted.map((app) => ({ ...blank, app }))];
+  return rows.map((row) => ({ ...row, outside: counts.get(row.app) ?? 0 }));
 }
 
 function appRows({ app, decisions_today: decisions, state, outside, ...money }) {

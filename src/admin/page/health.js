@@ -6,7 +6,8 @@ import {
 } from "./format.js";
 
 /** A tone and a word or two. Health is the status's list of problems, and nothing else. */
-export const verdictOn = (problems) => (problems.length ? ["bad", counted(problems.length, "problem")] : ["good", "Working"]);
+export const verdictOn = (problems) =>
+  problems.length ? ["bad", counted(problems.length, "problem")] : ["good", "Working"];
 
 /** `problems` is null while the service does not answer. */
 export function showVerdict(problems) {
@@ -58,7 +59,7 @@ function service(status) {
   const remembered = horizons.map((seconds) => duration(seconds * 1000));
   return facts([
     ["Memory", share(memory)],
-    ["Storage", storage ? [state(problems, "storage"), `, with ${share(storage)}`] : "None: a restart forgets spend and scores"],
+    ["Storage", storage ? [state(problems, "storage"), `, with ${share(storage)}`] : "None: a restart forgets all"],
     ["Damage", storage?.damaged > 0 && `${counted(storage.damaged, "place")} in storage could not be read back`],
     ["Ledger", ledger ? state(problems, "ledger") : "None: the limits are this process's own"],
     ["Open records", count(records.open)],

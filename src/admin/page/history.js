@@ -43,7 +43,7 @@ export async function fetchTrend(status, view, subject) {
   const [course, parts, byVersion, earlier] = await Promise.all([
     own({ by: by ? `${step},${by}` : step }),
     by ? own({ by }) : [],
-    hasVersions ? own({ by: `${step},version` }) : [],
+    hasVersions ? own({ by: "hour,version" }) : [],
     hasVersions ? own({ since: 0, until: since, by: "version" }) : [],
   ]);
   return { ...subject, step, by, from: startOf(since), course, parts, releases: releases(byVersion, earlier) };

@@ -4,7 +4,7 @@ import { showDay } from "./day.js";
 import { showDecisions } from "./decisions.js";
 import { byId, el, fill } from "./dom.js";
 import { followQuestion, listenForQuestions } from "./explain.js";
-import { clockSeconds, duration, showTimesIn, zoneName } from "./format.js";
+import { clockSeconds, dateTime, duration, showTimesIn, zoneName } from "./format.js";
 import { showHealth, showVerdict } from "./health.js";
 import { listenForViews, showQuality } from "./quality.js";
 import { listenForPause, showRecent } from "./recent.js";
@@ -23,7 +23,7 @@ function show() {
   showTimesIn(status.budget.time_zone);
   fill(byId("zone"), `All times are in ${zoneName()}.`);
   const up = duration(status.now_ms - status.started_ms);
-  fill(byId("about"), `${status.version} · up ${up} · ${status.budget.day} ${clockSeconds(status.now_ms)} ${zoneName()}`);
+  fill(byId("about"), `${status.version} · up ${up} · ${dateTime(status.now_ms)} ${zoneName()}`);
   for (const panel of PANELS) panel(status);
 }
 

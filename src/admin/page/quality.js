@@ -10,6 +10,7 @@ import { PERIODS, addressWith, currentView } from "./view.js";
 const REST = 30;
 const LONGEST_REST = 30_000;
 const MOST_LISTED = 200;
+const ORIGINS = "They come from the judge's spans or events, from sources, or from POST /v1/scores.";
 
 let status;
 /** The `view`, its `subjects` in order, and the `trend` of one. */
@@ -72,7 +73,8 @@ function showList({ view, subjects, trend }) {
   const rows = matches.slice(0, MOST_LISTED).map((subject) => listRow(subject, isSame(subject, trend)));
   const more = matches.length - rows.length;
   const none = subjects.length ? "No app or metric has that name." : `No scores ${view.period.words}.`;
-  fill(byId("scores"), rows.length ? rows : el("li", empty(none)), more > 0 && el("li", empty(`Search to find ${more} more.`)));
+  const remark = rows.length ? more > 0 && `Search to find ${more} more.` : none;
+  fill(byId("scores"), rows, remark && el("li", empty(remark)));
 }
 
 function show() {
@@ -83,7 +85,7 @@ function show() {
   const periods = PERIODS.map(({ since, label }) => [label, { ...kept, since }, since === view.period.since]);
   fill(byId("periods"), choices(periods));
   fill(byId("alarm-count"), status.alarms.length > 0 && el("span.pill.bad", counted(status.alarms.length, "alarm")));
-  fill(byId("no-scores"), `No scores ${view.period.words}. They come from the evaluator's spans, or from POST /v1/scores.`);
+  fill(byId("no-scores"), `No scores ${view.period.words}. ${ORIGINS}`);
   [byId("no-scores").hidden, byId("scored").hidden] = [Boolean(trend), !trend];
   if (!trend) return;
   showList(loaded);

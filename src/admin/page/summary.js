@@ -82,7 +82,8 @@ function chosenTile({ decisions_today: decisions, timeline, budget, ledger, now_
 
 function healthTile({ problems, spans: { accepted, refused, lost } }) {
   const [tone, words] = verdictOn(problems);
-  const traffic = notes(`${counted(accepted, "span")} accepted since the start`, `${count(refused)} refused, ${count(lost)} lost`);
+  const taken = `${counted(accepted, "span")} accepted since the start`;
+  const traffic = notes(taken, `${count(refused)} refused, ${count(lost)} lost`);
   return tile("Health", el(`strong.${tone}`, words), null, traffic);
 }
 

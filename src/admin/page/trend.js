@@ -20,7 +20,7 @@ const chart = new Chart(byId("trend-chart"));
 
 /** Links to other views, from triples of a label, the changes that it makes, and whether it is on show. */
 export const choices = (options) =>
-  options.map(([label, changes, isCurrent]) => el("a", { href: addressWith(changes), "aria-current": isCurrent }, label));
+  options.map(([label, changes, isShown]) => el("a", { href: addressWith(changes), "aria-current": isShown }, label));
 
 const valueName = (value) => value ?? "(none)";
 
@@ -123,11 +123,12 @@ function drawReleases(releases, { from }, [x, y, top, bottom]) {
 
 function readingsOf(lines, releases) {
   const points = lines.flatMap(({ label, runs }) => runs.flat().map((point) => ({ ...point, label })));
-  const words = (point) =>
-    `${point.label ? `${point.label}: ` : ""}${score(point.mean)} (${interval(point)}), ${counted(point.count, "score")}`;
+  const words = ({ label, ...row }) =>
+    `${label ? `${label}: ` : ""}${score(row.mean)} (${interval(row)}), ${counted(row.count, "score")}`;
   const readings = [...Map.groupBy(points, (point) => point.time)].map(([time, [first, ...rest]]) => {
     const when = first.hour ? `${dayAndClock(first.at_ms)} to ${clock(endOf(first))}` : dayName(first.day);
-    const news = releases.filter((release) => release.at_ms === first.at_ms).map(({ version }) => `New: ${version}`);
+    const isWithin = ({ at_ms: at }) => at >= first.at_ms && at < endOf(first);
+    const news = releases.filter(isWithin).map(({ version }) => `New: ${version}`);
     return { time, text: [when, ...[first, ...rest].map(words), ...news].join("\n") };
   });
   return readings.sort((a, b) => a.time - b.time);
@@ -204,6 +205,6 @@ export function showTrend(status, view, trend) {
   fill(byId("trend-alarm"), trend.alarm && alarmNotice(trend));
   showChart(status, view, trend, lines);
   fill(byId("trend-split"), trend.parts.length > 0 && splitTable(by, lines));
-  const weighing = "Scores are weighted by their records' chances of being chosen, so the mean is that of all records. ";
+  const weighing = "Scores are weighted so that the mean is that of all records, chosen or not. ";
   fill(byId("trend-notes"), trend.total && [notes(trend.total), weighing], link);
 }

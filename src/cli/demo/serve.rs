@@ -22,6 +22,7 @@ const SAMPLING: &str = "
   sample_rate: {support-chat: 0.5, search: 0.2, checkout-agent: 1.0, summarizer: 0.5}
   default_rate: 0.1
   cost_budget: 100
+  monthly_budget: 3200
   pacing: true
   per_app: {summarizer: {cost_budget: 10}}
   rules: [{name: errors, match: {error: true}, sample_rate: 1.0, paced: false}]";

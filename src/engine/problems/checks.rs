@@ -125,7 +125,8 @@ fn room(state: &State, _: Moment, review: &mut Review<'_>) {
     let remedy = if state.disk.is_some() { "storage.max_size_mib" } else { "set storage" };
     review.follows(DecidedEarly, None, early, |records| {
         format!(
-            "decided {} early, for lack of room: rules did not see their last spans; raise memory_limit_mib or {remedy}",
+            "decided {} early, for lack of room: rules did not see their last spans; raise memory_limit_mib or \
+             {remedy}",
             counted(records, "record")
         )
     });

@@ -80,7 +80,8 @@ fn trouble_and_the_reach_of_each_figure_are_spelled_out() {
     let troubled = shown(&mut browser, status);
     for expected in [
         "No space: free some. Since Jan 1, 00:00",
-        "Storage Failing , with 1 MiB of 2 MiB",
+        "Storage Failing",
+        "with 1 MiB of 2 MiB",
         "1 problem",
         "Money and scores are the whole fleet's",
         "Warning. Some chosen records are unpriced.",

@@ -48,7 +48,10 @@ fn the_demos_weeks_show_an_alarm_its_release_and_the_version_at_fault() {
     assert_eq!(browser.count("#trend-chart :is(.fall, .band)"), 2);
 
     browser.click("#trend-alarm a", "Compare by version");
-    browser.wait_for_text("#trend-split", "Worse than 2.3.1");
+    browser.wait_for_text("#trend-split", "Most traffic");
+    // Which of the two has had more depends on the hour.
+    let split = browser.text("#trend-split");
+    assert!(split.contains("Worse than 2.3.1") || split.contains("Better than 2.4.0"), "{split}");
     assert_eq!(browser.count("#trend-chart path.line"), 2);
     browser.click("#trend-choices a", "By model");
     browser.wait_for_text("#trend-split", "made-up");
