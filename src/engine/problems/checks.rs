@@ -93,8 +93,7 @@ fn budgets(state: &State, now: Moment, review: &mut Review<'_>) {
     let gate = state.gate_at(now);
     for scope in [None].into_iter().chain(gate.stopped_apps().map(Some)) {
         let limits = gate.limits(scope);
-        // A budget of nothing is a choice.
-        if gate.budget_state(scope) != BudgetState::UsedUp || limits.most_in_a_day() == Some(Money::ZERO) {
+        if gate.budget_state(scope) != BudgetState::UsedUp {
             continue;
         }
         let headroom = gate.usual_headroom(scope);

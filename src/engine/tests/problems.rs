@@ -73,14 +73,6 @@ fn a_budget_is_a_problem_once_spent_and_until_it_is_raised_or_the_day_ends() {
 }
 
 #[test]
-fn a_budget_of_nothing_is_no_problem() {
-    let mut rig = Rig::new("sampling: {cost_budget: 0}");
-    rig.send([span(1, 1, 0)]);
-    assert_eq!(rig.at(MINUTE).status().budget.limits.state, BudgetState::UsedUp);
-    assert!(listed(&rig).is_empty());
-}
-
-#[test]
 fn a_cost_for_an_unknown_record_is_a_problem_and_one_for_a_skipped_record_is_not() {
     let mut rig = Rig::new("sampling: {sample_rate: 0}");
     rig.send([span(1, 1, 0)]);
