@@ -15,6 +15,8 @@ use crate::time::{MINUTE, Millis, Wall};
 pub const RETAINED: Millis = MINUTE;
 const ENTRY_BYTES: usize = 32 * 1024;
 const ENTRIES_A_READ: usize = 64;
+/// Each costs a command to step over. Any more are read back, and left aside.
+const OWN_STEPPED_OVER: usize = 32;
 const START: &str = "-";
 
 type Entries = Vec<(String, (Vec<u8>, Vec<u8>))>;
@@ -22,6 +24,9 @@ type Entries = Vec<(String, (Vec<u8>, Vec<u8>))>;
 pub struct Streams {
     tagged: Stream,
     v1: Stream,
+    /// The ids of what this replica has just added to `tagged`, which it need not read back.
+    just_told: Vec<String>,
+    has_heard_all: bool,
 }
 
 struct Stream {
@@ -46,15 +51,18 @@ impl Streams {
             tagged: stream("notes", replica.to_be_bytes().into(), format::ledger::put_note, format::ledger::read_notes),
             // All copies go under one name, so every replica that has the originals skips them as its own.
             v1: stream("stream", b"copy".into(), format::v1::ledger::put_note, format::v1::ledger::read_notes),
+            just_told: Vec::new(),
+            has_heard_all: false,
         }
     }
 
     pub fn rewind(&mut self) {
         (self.tagged.cursor, self.v1.cursor) = (START.into(), START.into());
+        self.has_heard_all = false;
     }
 
     pub async fn tell(
-        &self,
+        &mut self,
         connection: &mut MultiplexedConnection,
         notes: &[Note],
         with_copies: bool,
@@ -66,7 +74,7 @@ impl Streams {
         let mut pipeline = redis::pipe();
         for Stream { key, .. } in [&self.tagged, &self.v1] {
             // A full server refuses XADD, and with it any trimming that XADD was to do.
-            pipeline.cmd("XTRIM").arg(key).arg("MINID").arg(server_time.0.saturating_sub(RETAINED));
+            pipeline.cmd("XTRIM").arg(key).arg("MINID").arg(server_time.0.saturating_sub(RETAINED)).ignore();
         }
         for Stream { key, teller, put, .. } in [&self.tagged].into_iter().chain(with_copies.then_some(&self.v1)) {
             let mut entry = Vec::new();
@@ -74,12 +82,16 @@ impl Streams {
                 put(note, &mut entry);
                 if entry.len() >= ENTRY_BYTES || place + 1 == notes.len() {
                     pipeline.cmd("XADD").arg(key).arg("*").arg(teller).arg(&entry);
+                    if *key != self.tagged.key {
+                        pipeline.ignore();
+                    }
                     entry.clear();
                 }
             }
-            pipeline.pexpire(key, 2 * RETAINED as i64);
+            pipeline.pexpire(key, 2 * RETAINED as i64).ignore();
         }
-        Ok(pipeline.exec_async(connection).await?)
+        self.just_told = pipeline.query_async(connection).await?;
+        Ok(())
     }
 
     /// Hands on what other replicas have said, an entry at a time. Returns whether that was all.
@@ -88,24 +100,47 @@ impl Streams {
         connection: &mut MultiplexedConnection,
         mut hear: impl FnMut(Vec<Note>),
     ) -> Result<bool, LedgerError> {
+        let mut own = std::mem::take(&mut self.just_told);
+        own.truncate(if self.has_heard_all { OWN_STEPPED_OVER } else { 0 });
+        let own = Vec::from_iter(own.iter().map(|id| format!("({id}")));
         let mut pipeline = redis::pipe();
-        for stream in [&self.tagged, &self.v1] {
-            pipeline.cmd("XRANGE").arg(&stream.key).arg(&stream.cursor).arg("+").arg("COUNT").arg(ENTRIES_A_READ);
+        let mut read = |key: &str, from: &str, to: &str| {
+            pipeline.cmd("XRANGE").arg(key).arg(from).arg(to).arg("COUNT").arg(ENTRIES_A_READ);
+        };
+        let mut from = &self.tagged.cursor;
+        for id in &own {
+            read(&self.tagged.key, from, id);
+            from = id;
         }
-        let (tagged, v1): (Entries, Entries) = pipeline.query_async(connection).await?;
-        for (stream, entries) in [(&mut self.tagged, &tagged), (&mut self.v1, &v1)] {
-            for (id, (teller, bytes)) in entries {
-                stream.cursor = format!("({id}");
-                if *teller != stream.teller {
-                    hear(stream.decode(bytes));
-                }
-            }
+        read(&self.tagged.key, from, "+");
+        read(&self.v1.key, &self.v1.cursor, "+");
+        let mut stretches: Vec<Entries> = pipeline.query_async(connection).await?;
+        let v1 = stretches.pop().unwrap_or_default();
+        // What follows a stretch that was cut short is read again.
+        let has_all_tagged = stretches.iter().all(|entries| self.tagged.hand_on(entries, &mut hear));
+        self.has_heard_all = self.v1.hand_on(&v1, &mut hear) && has_all_tagged;
+        if has_all_tagged
+            && stretches.last().is_some_and(Vec::is_empty)
+            && let Some(last) = own.last()
+        {
+            self.tagged.cursor.clone_from(last);
         }
-        Ok(tagged.len().max(v1.len()) < ENTRIES_A_READ)
+        Ok(self.has_heard_all)
     }
 }
 
 impl Stream {
+    /// Returns whether these were all that had been asked for.
+    fn hand_on(&mut self, entries: &Entries, hear: &mut impl FnMut(Vec<Note>)) -> bool {
+        for (id, (teller, bytes)) in entries {
+            self.cursor = format!("({id}");
+            if *teller != self.teller {
+                hear(self.decode(bytes));
+            }
+        }
+        entries.len() < ENTRIES_A_READ
+    }
+
     fn decode(&self, bytes: &[u8]) -> Vec<Note> {
         let mut notes = Vec::new();
         if (self.read)(bytes, &mut notes).is_err() {

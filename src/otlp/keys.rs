@@ -91,6 +91,7 @@ pub struct Keys {
     /// 0 unless a match asks for a generation.
     pub(super) generation_bit: u64,
     pub counts_tokens: bool,
+    pub reads_durations: bool,
 }
 
 impl Keys {
@@ -108,6 +109,7 @@ impl Keys {
             name_tests: Vec::new(),
             generation_bit: 0,
             counts_tokens: matches.iter().any(|level| level.min_tokens.is_some()),
+            reads_durations: matches.iter().any(|level| level.min_duration.is_some()),
         };
         keys.add_tests(&matches);
         STATED.iter().for_each(|(key, role)| keys.add(key, *role));

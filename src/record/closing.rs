@@ -53,6 +53,7 @@ impl Shard {
         limit: usize,
         out: &mut Output,
     ) -> Vec<Closed> {
+        self.tell_news(now, out);
         let mut closed = Vec::new();
         for _ in 0..limit {
             let Some(place) = self.open.pop_due(now) else { break };

@@ -224,6 +224,7 @@ impl Shard {
             None if is_no_record || settled.is_some() => return,
             None => self.open_after(Head::new(key, part.draw, part.basis, policy, now), memo, 0),
         };
+        self.answer_part(place, &part, out);
         self.edit_open(place, policy, out, |open, names, _| {
             open.head.touched = now;
             part.merge_into(open, policy, names);

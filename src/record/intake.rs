@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::drawn::Drawn;
 use super::errand::Errand;
-use super::fleet::Note;
 use super::key::Key;
 use super::memo::Memo;
+use super::news::Gist;
 use super::open::{Basis, Head, Identity, LlmWait, Open, is_root};
 use super::output::Output;
 use super::policy::Policy;
@@ -101,6 +101,7 @@ impl Shard {
                 (self.open_after(head, memo, arrival.serial), None)
             }
         };
+        let before = Gist::of(&self.open[place].head, policy).map(|gist| (gist, self.open[place].spans.marks().len()));
         self.edit_open(place, policy, out, |open, names, out| {
             let head = &mut open.head;
             if stated && head.stated.as_ref().is_none_or(|known| known.id.is_empty()) {
@@ -115,13 +116,16 @@ impl Shard {
             let may_leave = open.head.may_be_chosen()
                 || policy.company.may_be_context(&open.head) && spans.iter().all(|span| !span.attributes.llm);
             let holds_every_span = routes.holds_all || routes.holds_chosen && may_leave;
-            let (first_new, mut fresh) = (open.spans.marks().len(), Vec::new());
+            let mut fresh = Vec::new();
             let tops = spans.iter().filter(|span| Standing::of(span) != Standing::WITHIN).map(|span| span.end);
             let root_end = tops.chain(open.head.request_top().map(|top| top.end)).max().filter(|_| !stated);
             let mut outdated = Vec::new();
             open.spans.reserve(spans.len());
             for &span in spans {
-                let mark = Mark::of(span).later_if(root_end.is_some_and(|end| span.start > end));
+                // A root's digest outlives its record.
+                let is_read_whole = holds_every_span || routes.has_eager || Standing::of(span) != Standing::WITHIN;
+                let mark = if is_read_whole { Mark::of(span) } else { Mark::of_facts(span) };
+                let mark = mark.later_if(root_end.is_some_and(|end| span.start > end));
                 if open.spans.has(span.id) {
                     if open.spans.repeats(&mark) {
                         continue;
@@ -149,10 +153,10 @@ impl Shard {
                 routes.unjudged(open.head.app().cloned(), &held, &mut out.items);
             }
             keep_payload(open, fresh, holds_every_span, arrival, out);
-            if !open.head.is_lobby() {
-                out.notes.add(|| Note::part(open, first_new, policy));
-            }
         });
+        if let Some(before) = before {
+            self.tell_of_spans(place, before, policy, arrival.now, out);
+        }
     }
 
     /// Opens a record, bound by the answer that a caller may already have been given for it.

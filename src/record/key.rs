@@ -5,7 +5,7 @@ use crate::sampling::account::RecordId;
 use crate::sampling::draw::digest;
 
 /// Tables hash the id alone, since a report may name a record without its tenant. Senders choose ids, so with a seed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Key {
     pub id: RecordId,
     /// Stands for the values of the forwarded headers; 0 for none.

@@ -15,6 +15,7 @@ pub mod labelling;
 mod logs;
 pub mod memo;
 mod moving;
+mod news;
 pub mod open;
 mod output;
 mod policy;

@@ -102,8 +102,11 @@ impl Ring {
         }
         self.first = self.first.wrapping_add(BLOCK as u32);
         self.bytes -= block.bytes;
-        if self.blocks.is_empty() {
-            self.index = HashTable::new();
+        // Chosen records crowd out skipped ones, and the index of the one must shrink as that of the other grows.
+        if self.index.len() <= self.index.capacity() / 4 {
+            self.index.shrink_to(self.index.len() / 2 * 3, |serial| {
+                self.hasher.hash_one(at(&self.blocks, self.first, *serial).key.id)
+            });
         }
     }
 

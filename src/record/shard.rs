@@ -4,6 +4,7 @@ use super::context::Context;
 use super::fleet::Note;
 use super::key::Key;
 use super::memo::Memo;
+use super::news::News;
 use super::open::{Head, Open};
 use super::output::{Filed, Output};
 use super::policy::{Generation, Policy};
@@ -28,6 +29,7 @@ pub struct Shard {
     pub(super) contexts: Table<Context>,
     pub(super) remembered: Remembered,
     pub(super) names: Names,
+    pub(super) news: News,
     /// Of open records and contexts.
     pub(super) open_bulk: Bulk,
     pub(super) entries: Tray<ShardEntry>,

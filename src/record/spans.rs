@@ -12,6 +12,8 @@ pub type IdMap<V> = HashMap<SpanId, V, foldhash::fast::RandomState>;
 /// Up to here a search through the marks is quicker than an index, and costs no memory.
 const INDEXED_FROM: usize = 256;
 const INDEX_BYTES: usize = 28;
+/// Odd, with its bits evenly mixed.
+const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// What is kept of every span: enough to spot a repeat and to rebuild the tree.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -20,7 +22,7 @@ pub struct Mark {
     pub parent: SpanId,
     /// The token count, under its flags.
     pub bits: u32,
-    /// Of the span's bytes; 0 where they are not known.
+    /// Of the span's bytes, or only of its facts; 0 where they are not known.
     pub digest: u32,
 }
 
@@ -41,11 +43,24 @@ impl Mark {
     const TOKENS: u32 = Self::PASSED_A_TEST - 1;
 
     pub fn of(span: &Span<'_>) -> Self {
+        Self::with_digest(span, digest_of(span.bytes))
+    }
+
+    /// For a span that no exporter will get. Only its facts can be news when it comes again, so its text is not read.
+    pub fn of_facts(span: &Span<'_>) -> Self {
+        let attributes = &span.attributes;
+        let flags = u64::from(attributes.error) | u64::from(attributes.llm) << 1 | u64::from(attributes.tokens()) << 2;
+        let facts = [span.bytes.len() as u64, span.start, span.end, attributes.tests, flags];
+        let mixed = facts.iter().fold(0, |mixed: u64, fact| (mixed.rotate_left(23) ^ fact).wrapping_mul(MIXER));
+        Self::with_digest(span, ((mixed >> 32) as u32).max(1))
+    }
+
+    fn with_digest(span: &Span<'_>, digest: u32) -> Self {
         let attributes = &span.attributes;
         let flags = (u32::from(attributes.error) * Self::ERROR) | (u32::from(attributes.llm) * Self::LLM);
         let bits =
             attributes.tokens().min(Self::TOKENS) | flags | (u32::from(attributes.tests != 0) * Self::PASSED_A_TEST);
-        Self { id: span.id, parent: span.parent, bits, digest: digest_of(span.bytes) }
+        Self { id: span.id, parent: span.parent, bits, digest }
     }
 
     pub fn of_log(id: SpanId, span: SpanId) -> Self {

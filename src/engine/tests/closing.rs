@@ -172,3 +172,12 @@ fn without_room_the_skipped_are_forgotten_first_and_the_status_says_so() {
         assert_eq!(rig.engine.open_records(), reopened);
     }
 }
+
+#[test]
+fn a_span_that_is_let_go_is_a_repeat_only_while_its_facts_are_the_same() {
+    let mut rig = Rig::new("records: {match: {error: true}}\nsampling: {sample_rate: 0.0}");
+    rig.send([span(1, 2, 1), span(1, 1, 0), span(2, 2, 1), span(2, 1, 0)]);
+    rig.at(4_000).send([span(1, 2, 1), span(2, 2, 1).failed()]);
+    assert_eq!(rig.at(5_000).engine.open_records(), 1);
+    assert_eq!(rig.decision_at(9_000).trace(), 2);
+}

@@ -6,6 +6,7 @@ mod costs;
 mod faults;
 mod grouping;
 mod model;
+mod news;
 mod oracle;
 mod problems;
 pub mod rig;
