@@ -10,6 +10,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import ClassVar
 
 from running import Connection, ask, memory_mib, service
 
@@ -24,7 +25,7 @@ NAME = re.compile(rb"span-\d{10}")
 class Evaluator(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     is_up = False
-    names: set[bytes] = set()
+    names: ClassVar[set[bytes]] = set()
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))

@@ -1,9 +1,11 @@
 //! Sends a stopping replica's undecided spans to the rest of its fleet.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::destination::{SendError, Sender, SetupError};
@@ -19,7 +21,9 @@ use crate::route::held::{Held, SPAN_FIELD};
 use crate::store::PayloadReader;
 
 /// Far below any receiver's limit, and enough to make a round trip's cost small.
-const REQUEST_BYTES: usize = 2 * MIB;
+const REQUEST_BYTES: usize = MIB;
+/// Requests that come together share a sync of the disk.
+const AT_ONCE: usize = 8;
 /// A balancer may offer a replica that is stopping too. If none answers for this long, there is none.
 const PATIENCE: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(100);
@@ -73,17 +77,29 @@ impl Handover {
     }
 
     /// What was not taken when it fails is still this replica's.
-    pub async fn send_all(&self, token: Option<&Secret>, deadline: Instant) -> Result<(), HandoverError> {
-        for shard in 0..SHARDS {
-            let mut spans = self.member.undecided(shard);
-            spans.sort_by(|a, b| kind(&a.1).cmp(&kind(&b.1)));
-            let mut rest = &spans[..];
-            while !rest.is_empty() {
-                let request = next_request(rest);
-                timeout_at(deadline, self.send(request, token)).await.map_err(|_| HandoverError::OutOfTime)??;
-                self.member.handed_over(shard, request, clock::now());
-                rest = &rest[request.len()..];
-            }
+    pub async fn send_all(self, token: Option<Secret>, deadline: Instant) -> Result<(), HandoverError> {
+        let (handover, mut senders) = (Arc::new(self), JoinSet::<Result<(), HandoverError>>::new());
+        for first in 0..AT_ONCE {
+            let (handover, token) = (handover.clone(), token.clone());
+            senders.spawn(async move {
+                for shard in (first..SHARDS).step_by(AT_ONCE) {
+                    handover.send_shard(shard, token.as_ref(), deadline).await?;
+                }
+                Ok(())
+            });
+        }
+        senders.join_all().await.into_iter().collect()
+    }
+
+    async fn send_shard(&self, shard: usize, token: Option<&Secret>, deadline: Instant) -> Result<(), HandoverError> {
+        let mut spans = self.member.undecided(shard);
+        spans.sort_by(|a, b| kind(&a.1).cmp(&kind(&b.1)));
+        let mut rest = &spans[..];
+        while !rest.is_empty() {
+            let request = next_request(rest);
+            timeout_at(deadline, self.send(request, token)).await.map_err(|_| HandoverError::OutOfTime)??;
+            self.member.handed_over(shard, request, clock::now());
+            rest = &rest[request.len()..];
         }
         Ok(())
     }

@@ -36,9 +36,9 @@ impl Service {
         if (!is_stored || self.handover.is_some()) && engine.member().is_some_and(|member| member.is_up()) {
             sleep(LAST_FACTS.min(patience / 8)).await;
         }
-        let has_handed_over = self.hand_over(after(0.4)).await;
+        let has_handed_over = self.hand_over(after(0.6)).await;
         if has_handed_over || !is_stored {
-            self.decide_all(after(0.5), after(0.7)).await;
+            self.decide_all(after(0.5), after(0.75)).await;
         }
         // What storage holds is safe, so a failing backend is not waited for.
         let is_done =
@@ -68,7 +68,7 @@ impl Service {
         let Some(rounds) = self.rounds.take() else { return false };
         let ledger = rounds.stop().await;
         let before = member.undecided_spans();
-        let outcome = handover.send_all(self.settings.receivers.bearer_tokens.first(), deadline).await;
+        let outcome = handover.send_all(self.settings.receivers.bearer_tokens.first().cloned(), deadline).await;
         let spans = before - member.undecided_spans();
         match &outcome {
             Ok(()) => tracing::info!(spans, "undecided spans are handed over"),
