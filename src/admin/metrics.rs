@@ -36,6 +36,16 @@ const COUNTERS: &[Instrument] = &[
     ("spans.lost", "Spans that an exporter gave up.", lost),
     ("decisions", "Records decided.", decisions),
     ("records.closed", "Records decided, by what closed them.", |status| by("closed_by", &status.records.closed_by)),
+    ("feedback", "Feedback received.", |status| by("outcome", &status.late.feedback)),
+    ("late.decisions", "Second looks at skipped records.", |status| {
+        status
+            .late
+            .decisions
+            .iter()
+            .map(|(reason, count)| point(*count as f64, &[("reason", reason.as_str())]))
+            .collect()
+    }),
+    ("kept.crowded.out", "Kept records let go early, for lack of room.", |status| one(status.late.crowded_out as f64)),
     ("records.outside", "Traces outside records.match.", |status| by("app", &status.records.outside_by_app)),
     ("log.events.invalid", "GenAI log events that were malformed.", |status| one(status.invalid_log_events as f64)),
     ("storage.damaged", "Places in the storage directory that could not be read back.", |status| {
@@ -66,6 +76,8 @@ const COUNTERS: &[Instrument] = &[
 const GAUGES: &[Instrument] = &[
     ("problems", "1 for each thing that is wrong now and needs a person.", problems),
     ("records.open", "Records not yet decided.", |status| one(status.records.open as f64)),
+    ("kept.records", "Skipped records kept for a second look.", |status| one(status.late.kept as f64)),
+    ("kept.horizon.seconds", "How far back those reach.", |status| one(status.late.kept_horizon_seconds as f64)),
     ("budget.limit.usd", "The most that today may spend.", |status| {
         status.budget.limits.limit_usd.map(one).unwrap_or_default()
     }),

@@ -1,5 +1,7 @@
 //! `evalsieve explain`.
 
+use std::collections::BTreeMap;
+
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::remote::Remote;
@@ -29,6 +31,8 @@ struct Answer {
     closed_by: Option<String>,
     #[serde(default)]
     records: Vec<String>,
+    #[serde(default)]
+    scores: BTreeMap<String, f64>,
 }
 
 pub async fn run(arguments: Arguments) -> Result<(), Failure> {
@@ -40,6 +44,7 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     print(&printable(&answer.explanation))?;
     answer.records.iter().try_for_each(|id| print(&format!("it holds the record {}", printable(id))))?;
+    answer.scores.iter().try_for_each(|(metric, score)| print(&format!("scored {} {score}", printable(metric))))?;
     let details = [
         answer.app.map(|app| format!("app {}", printable(&app))),
         answer.at_ms.map(|at| format!("decided at {}", time::timestamp(at))),

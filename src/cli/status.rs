@@ -10,6 +10,7 @@ use super::scores::{alarm_lines, score_table};
 use super::tables::{app_name, name, table};
 use super::{Failure, print, printable};
 use crate::calendar::Calendar;
+use crate::engine::late::LateStatus;
 use crate::engine::problems::Problem;
 use crate::engine::status::{Budget, Counts, Exporter, Health, Limits, Reasons, Status};
 use crate::sampling::EvalDecisionReason;
@@ -76,6 +77,8 @@ fn overview(status: &Status) -> String {
         ("Unbudgeted", Some(unbudgeted).filter(|_| budget.unbudgeted_usd > 0.0)),
         ("Rate", Some(Vec::from_iter(rates.into_iter().flatten()).join("; ")).filter(|line| !line.is_empty())),
         ("Spans", Some(traffic)),
+        ("Kept", kept(&status.late)),
+        ("Feedback", feedback(&status.late)),
         (
             "Memory",
             Some(format!("{} of {}", HumanBytes(memory.used_bytes as u64), HumanBytes(memory.limit_bytes as u64))),
@@ -87,6 +90,26 @@ fn overview(status: &Status) -> String {
     let lines = lines.into_iter().filter_map(|(label, text)| Some(format!("\n{label:<12}{}", text?)));
     let (version, up) = (printable(&status.version), humantime::format_duration(up));
     format!("evalsieve {version}, up {up}\n{}", String::from_iter(lines))
+}
+
+fn kept(late: &LateStatus) -> Option<String> {
+    let [reach, wanted] = [late.kept_horizon_seconds, late.keep_skipped_seconds].map(|seconds| {
+        humantime::format_duration(Duration::from_secs(if seconds < 600 { seconds } else { seconds / 60 * 60 }))
+    });
+    let chosen = late.decisions.get(&EvalDecisionReason::Evaluated).copied().unwrap_or_default();
+    let early = (late.crowded_out > 0).then(|| format!("; {} let go early for lack of room", count(late.crowded_out)));
+    (late.keep_skipped_seconds > 0).then(|| {
+        let (kept, bytes, chosen) = (count(late.kept as u64), HumanBytes(late.kept_bytes as u64), count(chosen));
+        format!(
+            "{kept} skipped records ({bytes}), reaching back {reach} of {wanted}; {chosen} chosen late{}",
+            early.unwrap_or_default()
+        )
+    })
+}
+
+fn feedback(late: &LateStatus) -> Option<String> {
+    let received = late.feedback.values().sum();
+    (received > 0).then(|| count(received) + &causes(&late.feedback))
 }
 
 fn spend(limits: &Limits) -> String {
@@ -185,7 +208,7 @@ fn recent(status: &Status) -> String {
             printable(&decided.record_id),
             app_name(decided.app.as_deref().unwrap_or_default()),
             percent(decided.sample_rate),
-            decided.eval_decision_reason.to_string(),
+            format!("{}{}", decided.eval_decision_reason, if decided.late { ", late" } else { "" }),
         ]
     });
     table(&["latest (UTC)", "record", "app", "rate", "decision"], 3..4, rows)

@@ -101,6 +101,12 @@ const RECORDS: &[Key] = &[
     key("settle", WAIT, Is("5s"), "A record whose root has arrived is decided after this long without a new span."),
     key("remote_settle", WAIT, Is("30s"), "The same, for a record whose top span has a remote parent or a root mark."),
     key("llm_wait", WAIT, Is("1m"), "How long a trace that lacks only an LLM span to be in `match` is kept for one."),
+    key(
+        "keep_skipped",
+        WAIT,
+        Is("0s"),
+        "How long a skipped record stays on disk, in case feedback or a late span makes a rule want it. Needs `storage`.",
+    ),
     key("idle", PERIOD, Is("5m"), "Any record is decided after this long without a new span."),
     key("max_age", PERIOD, Is("1h"), "A record is decided once it has been open this long."),
     key("max_size_mib", Whole { min: 1, max: MAX_MIB }, Is("64"), "A record is decided once it has grown this large."),

@@ -63,6 +63,10 @@ fn read(path: &Path) -> Result<String, ConfigErrors> {
 pub fn parse(text: &str, file: &Path, env: Env<'_>) -> Result<Loaded, ConfigErrors> {
     let problems = Problems::default();
     let settings = settings(text, file, env, &problems)?;
+    // Not so for `replay`, which keeps no payload.
+    if !settings.records.keep_skipped.is_zero() && settings.storage.is_none() {
+        problems.error("records.keep_skipped", "needs `storage`, where the records are kept; set storage.directory");
+    }
     let mut warnings = problems.into_warnings(file)?;
     warnings.extend(warnings::about(&settings));
     warnings.extend(warnings::unused_proxy(&settings, env));

@@ -87,6 +87,7 @@ pub struct Records {
     pub settle: Duration,
     pub remote_settle: Duration,
     pub llm_wait: Duration,
+    pub keep_skipped: Duration,
     pub idle: Duration,
     pub max_age: Duration,
     /// Bytes.

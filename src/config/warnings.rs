@@ -13,6 +13,7 @@ pub(super) fn about(settings: &Settings) -> Vec<String> {
     warnings.per_app(&settings.sampling);
     warnings.pacing(&settings.sampling);
     warnings.conversations(settings);
+    warnings.keeping(settings);
     warnings.rules(&settings.sampling, &settings.records.matching);
     for exporter in &settings.exporters {
         warnings.exporter(exporter, settings);
@@ -136,6 +137,26 @@ impl Warnings {
         }
         if !sampling.by_conversation && sampling.conversation_idle != SamplingConfig::default().conversation_idle {
             self.add("sampling.conversation_idle", "does nothing without `sample_by: conversation`");
+        }
+    }
+
+    fn keeping(&mut self, settings: &Settings) {
+        if settings.records.keep_skipped.is_zero() {
+            return;
+        }
+        let mut routes = settings.exporters.iter().map(|exporter| &exporter.route);
+        if !routes.any(|route| route.records == Selection::Chosen && route.signals.contains(&Signal::Traces)) {
+            self.add(
+                "records.keep_skipped",
+                "does nothing, because no exporter has `records: chosen`, and only those get a record that is chosen \
+                 late; add one for the judge",
+            );
+        }
+        if settings.sampling.rules.iter().all(|rule| rule.matching.asks_app_alone()) {
+            self.add(
+                "records.keep_skipped",
+                "does nothing without a rule that feedback or a late span could match; add one to sampling.rules",
+            );
         }
     }
 

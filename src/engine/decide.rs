@@ -60,6 +60,7 @@ impl Engine {
         if self.0.offline.is_none() {
             self.0.review(self.0.moment(now));
         }
+        self.0.give_way(&self.0.policy(), Bulk::default(), now);
         self.0.tend_scores(now, TENDED_EVERY);
     }
 
@@ -131,13 +132,23 @@ impl State {
         policy: &Policy,
         out: &mut Output,
     ) -> (Verdict, Option<Ticket>) {
-        let has_backlog = || policy.routes.throttling(candidate.app).any(|place| self.lag(place) > Lag::None);
         let sampled = gate.sample(candidate);
         if let Some(id) = candidate.by_conversation.then(|| candidate.draw.to_bits())
             && let Some(&state) = gate.book.conversations.get(&id)
         {
             out.notes.add(|| Note::Conversation { id, state });
         }
+        self.hold_to_limits(gate, sampled, candidate.app, policy)
+    }
+
+    pub(super) fn hold_to_limits(
+        &self,
+        gate: &mut Gate,
+        sampled: Sampled,
+        app: Option<&Name>,
+        policy: &Policy,
+    ) -> (Verdict, Option<Ticket>) {
+        let has_backlog = || policy.routes.throttling(app).any(|place| self.lag(place) > Lag::None);
         match sampled {
             Sampled::Decided(verdict) if verdict.is_chosen() && has_backlog() => {
                 (verdict.skipped_for(Cause::ExporterBacklog), None)
@@ -193,7 +204,8 @@ impl Step<'_> {
             state.judge(shard, &closed, policy, now, out);
             shard.end_due_contexts(policy, now.steady, out);
             shard.forget(policy, now.steady, state.room_to_remember() / state.cells.len());
-            shard.next_deadline().is_some_and(|deadline| deadline <= now.steady)
+            shard.expire_kept(policy, now.steady, BATCH)
+                || shard.next_deadline().is_some_and(|deadline| deadline <= now.steady)
         })
     }
 }

@@ -1,5 +1,8 @@
 //! Why a record was or was not evaluated, in figures and in plain words.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use serde::Serialize;
 
 use super::Observer;
@@ -42,6 +45,13 @@ pub struct Explanation {
     /// For a trace, those of its records that have ids of their own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub records: Vec<String>,
+    /// For a record that has had a second look, the decision before that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first: Option<Stamped>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_until_ms: Option<Millis>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub scores: BTreeMap<String, f64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -70,6 +80,24 @@ impl super::state::State {
         self.shard_of(id).find(id, &policy)
     }
 
+    /// Adds what has followed the decision, or still may.
+    fn with_sequel(&self, mut about: Explanation, memo: &Memo, now: Moment) -> Explanation {
+        let policy = self.policy();
+        let kept = self.shard_of(memo.key.id).kept_until(memo, &policy, now.steady);
+        if let Some((until, has_feedback)) = kept {
+            let unheeded = has_feedback && memo.fate.late().is_none();
+            let feedback = if unheeded { ". Its feedback gives it no rate above its draw" } else { "" };
+            let left = in_time(until.since(now.steady).div_ceil(SECOND));
+            about.explanation += &format!("{feedback}. It is kept for a second look for {left} more");
+            about.kept_until_ms = Some(now.wall.0 + until.since(now.steady));
+        } else if policy.keep_skipped > 0 && memo.fate.verdict().is_some_and(|verdict| !verdict.is_chosen()) {
+            about.explanation += ". It is not kept: no rule could choose it, or it ran out of time or room";
+        }
+        let quality = self.quality.lock();
+        let scores = quality.scores_of(memo.key.id, memo.key.tenant);
+        Explanation { scores: scores.map(|grade| (grade.metric.to_string(), grade.value)).collect(), ..about }
+    }
+
     /// The id that a caller means: the one given if a record has it, or else that of the trace which it spells.
     pub fn id_meant(&self, id: &str) -> String {
         let is_known = |id: &str| self.find(RecordId::of(id)).is_some() || self.quality.lock().knows(RecordId::of(id));
@@ -89,7 +117,7 @@ impl Observer {
         let (core, now) = (&self.0, self.0.moment(now));
         let records = as_trace_id(id).map(|trace| core.records_in(RecordId::of(&trace))).unwrap_or_default();
         let about = match core.find(core.record_named(id)) {
-            Some(Finding::Remembered(memo)) => remembered(&memo, now),
+            Some(Finding::Remembered(memo)) => core.with_sequel(remembered(&memo, now), &memo, now),
             Some(Finding::Open { spans, has_root, app, draw, closes: (deadline, _), claimed }) => {
                 let root = if has_root { "its root has arrived" } else { "no root yet" };
                 let next = match deadline.since(now.steady).div_ceil(SECOND) {
@@ -146,7 +174,7 @@ fn not_a_record(why: &str, app: Option<String>) -> Explanation {
 }
 
 fn decided(memo: &Memo, verdict: &Verdict, closed_by: Option<ClosedBy>, now: Moment) -> Explanation {
-    let stamp = Stamped {
+    let stamped = |verdict: &Verdict, at| Stamped {
         sample_rate: verdict.rate,
         eval_decision_reason: verdict.reason,
         sampled: verdict.is_chosen(),
@@ -154,7 +182,7 @@ fn decided(memo: &Memo, verdict: &Verdict, closed_by: Option<ClosedBy>, now: Mom
         rule: verdict.rule.as_deref().map(str::to_owned),
         configured_rate: verdict.configured_rate,
         detail: verdict.detail(),
-        at_ms: (now.wall_at(memo.at.into()).0 + SECOND / 2) / SECOND * SECOND,
+        at_ms: (now.wall_at(at).0 + SECOND / 2) / SECOND * SECOND,
     };
     let limit = match verdict.cause {
         Some(Cause::Throttle { of_app, limit }) => Some(Limit::Throttle { per_app: of_app, throttle: limit }),
@@ -167,12 +195,18 @@ fn decided(memo: &Memo, verdict: &Verdict, closed_by: Option<ClosedBy>, now: Mom
         }),
         _ => None,
     };
-    let explanation = in_words(verdict, memo.draw);
+    let mut explanation = in_words(verdict, memo.draw);
+    if let Some(late) = &verdict.late {
+        let what = if verdict.is_chosen() { "chosen late, with weight 0" } else { "on a second look" };
+        let (after, first) = (in_time(late.seconds_after.into()), in_words(&late.first, memo.draw));
+        explanation = format!("{what}, {after} after its first decision, {explanation}. At first, {first}");
+    }
     Explanation {
         state: State::Decided,
         explanation,
         h: Some(memo.draw),
-        stamp: Some(stamp),
+        stamp: Some(stamped(verdict, memo.at.into())),
+        first: verdict.late.as_ref().map(|late| stamped(&late.first, memo.first_decided())),
         limit,
         ..Explanation::default()
     }
@@ -199,6 +233,10 @@ fn in_words(verdict: &Verdict, h: f64) -> String {
             return "evaluated outside every limit (not configured): its app is missing from sampling.sample_rate"
                 .into();
         }
+        None if verdict.late.as_ref().is_some_and(|late| late.gave_way) => match verdict.reason {
+            EvalDecisionReason::Throttled => "throttled: the rest of the throttle is left for first decisions".into(),
+            _ => "over budget: the rest of today's budget is left for first decisions".into(),
+        },
         None if verdict.is_chosen() => return format!("evaluated: {sampling}"),
         None | Some(Cause::Paced) => return format!("not sampled: {sampling}"),
         Some(Cause::Throttle { of_app, limit }) => {
@@ -218,6 +256,10 @@ fn in_words(verdict: &Verdict, h: f64) -> String {
         }
     };
     format!("{limit}; {sampling}")
+}
+
+fn in_time(seconds: u64) -> String {
+    humantime::format_duration(Duration::from_secs(seconds)).to_string()
 }
 
 /// Two decimals, or as many as show it to be neither zero, one nor `other`.

@@ -41,10 +41,6 @@ impl Intake {
         self.0.shares
     }
 
-    pub fn memory_used(&self) -> usize {
-        self.0.memory_used()
-    }
-
     /// Counts the memory of a request that is being read.
     pub fn lease(&self, bytes: usize) -> Lease {
         self.0.meters.in_flight.lease(bytes)
@@ -134,6 +130,7 @@ impl Intake {
         }
         let cost = Bulk { index: 0, payload: request.len() };
         core.check(cost)?;
+        core.give_way(&policy, cost, now);
         let _admitted = core.admit(cost, &policy)?;
         core.step(now, |step| {
             step.unstored += request.len();

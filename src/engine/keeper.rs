@@ -18,6 +18,7 @@ use crate::quality::{HistoryCursor, HistoryEntry};
 use crate::record::restate::{ShardCursor, ShardEntry};
 use crate::route::queue::{Commit, QueueEntry, Queued};
 use crate::sampling::restate::{BookCursor, BookEntry};
+use crate::time::Millis;
 
 pub enum Entry {
     /// This process's name in a fleet.
@@ -145,6 +146,10 @@ impl Keeper {
     /// The memory of all but payload, which is about the size of a checkpoint.
     pub fn index_bytes(&self) -> usize {
         self.0.held().index
+    }
+
+    pub fn keep_skipped(&self) -> Millis {
+        self.0.policy().keep_skipped
     }
 
     pub fn set_space(&self, space: Space) {

@@ -234,6 +234,8 @@ impl Member {
                     Note::Part(part) => {
                         step.in_shard_of(part.key.id, |shard, policy, out| shard.take_part(*part, policy, now, out))
                     }
+                    Note::Late(part) => step
+                        .in_shard_of(part.key.id, |shard, policy, out| shard.take_late_part(*part, policy, now, out)),
                     Note::Memo(memo) => {
                         step.in_shard_of(memo.key.id, |shard, policy, out| shard.take_memo(memo, policy, now, out))
                     }

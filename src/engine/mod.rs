@@ -6,10 +6,12 @@
 pub mod course;
 mod decide;
 pub mod explain;
+pub mod feedback;
 pub mod fleet;
 pub mod handover;
 mod intake;
 pub mod keeper;
+pub mod late;
 mod logs;
 pub mod member;
 mod outlet;
@@ -66,6 +68,8 @@ impl Engine {
         let settings = Settings { ledger: None, ..settings.clone() };
         let mut policy = Policy::new(&settings);
         policy.gives_weight = judge.is_none();
+        policy.is_replay = true;
+        policy.keep_skipped = if judge.is_none() { policy.keep_skipped } else { 0 };
         let offline = Some(Offline { judge, rulings: Default::default() });
         let mut state = State::new(&settings, Seed::default(), Moment::default());
         state.gate.get_mut().is_unbroken = true;

@@ -103,8 +103,12 @@ impl Restoring {
         let core = Core::new(state);
         core.step(read, |step| {
             let now = step.now.steady;
-            (0..step.state.cells.len())
-                .for_each(|place| step.in_shard(place, |shard, policy, _| shard.resume(policy, now)));
+            (0..step.state.cells.len()).for_each(|place| {
+                step.in_shard(place, |shard, policy, out| {
+                    shard.resume(policy, now);
+                    out.wanted.extend(shard.wanted());
+                })
+            });
             unfiled.into_iter().for_each(|report| step.file(report, true));
         });
         (Engine(core.clone()), Keeper(core))

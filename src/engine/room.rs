@@ -69,6 +69,10 @@ impl State {
         }
     }
 
+    pub fn memory_of(&self, bulk: Bulk) -> usize {
+        self.weigh(bulk, Medium::Memory)
+    }
+
     fn capacity(&self, medium: Medium) -> usize {
         match (&self.disk, medium) {
             // The rest is for what is dead, and not yet won back.
@@ -151,6 +155,7 @@ impl Core {
     /// When open records fill most of a medium, closes the oldest of the apps that hold most. It closes none for the
     /// sake of a request that would be refused all the same.
     pub fn relieve(&self, policy: &Policy, incoming: Bulk, now: Moment) {
+        self.give_way(policy, incoming, now);
         let uses = || self.media().map(|medium| (medium, self.use_of(medium, policy), self.weigh(incoming, medium)));
         let is_crowded = |(_, used, incoming): &(Medium, Use, usize)| used.open > used.allowed_open(*incoming);
         let would_fit = |(_, used, incoming): (Medium, Use, usize)| {

@@ -86,7 +86,7 @@ impl Intake {
     }
 }
 
-fn decided<'a>(ruling: &'a Ruling, no_app: &'a Name) -> Option<DecidedRecord<'a>> {
+pub(super) fn decided<'a>(ruling: &'a Ruling, no_app: &'a Name) -> Option<DecidedRecord<'a>> {
     let verdict = ruling.fate.verdict()?;
     Some(DecidedRecord {
         id: ruling.id,

@@ -64,6 +64,7 @@ pub(super) struct State {
     pub quality_bytes: AtomicUsize,
     pub queues: Vec<Queue>,
     pub relieving: Mutex<()>,
+    pub giving_way: Mutex<()>,
     /// Threads read the clock a moment before they get here, and no step may see an earlier time than the last.
     pub latest: AtomicU64,
     /// How far the steady time in storage was ahead of this process's.
@@ -89,6 +90,7 @@ pub(super) struct Cell {
     pub shard: Mutex<Shard>,
     open_records: AtomicUsize,
     open: SharedBulk,
+    kept: SharedBulk,
     remembered_bytes: AtomicUsize,
 }
 
@@ -96,6 +98,7 @@ impl Cell {
     pub fn publish(&self, shard: &Shard) {
         self.open_records.store(shard.open_records(), Relaxed);
         self.open.set(shard.open_bulk());
+        self.kept.set(shard.kept_bulk());
         self.remembered_bytes.store(shard.remembered_bytes(), Relaxed);
     }
 }
@@ -118,6 +121,7 @@ impl State {
             quality_bytes: AtomicUsize::new(0),
             queues: settings.exporters.iter().map(queue).collect(),
             relieving: Mutex::new(()),
+            giving_way: Mutex::new(()),
             latest: AtomicU64::new(0),
             ahead_by: 0,
             arrivals: AtomicU32::new(0),
@@ -167,6 +171,10 @@ impl State {
         self.cells.iter().map(|cell| cell.open.get()).sum()
     }
 
+    pub fn kept_bulk(&self) -> Bulk {
+        self.cells.iter().map(|cell| cell.kept.get()).sum()
+    }
+
     pub fn remembered_bytes(&self) -> usize {
         self.cells.iter().map(|cell| cell.remembered_bytes.load(Relaxed)).sum::<usize>()
             + self.book_bytes.load(Relaxed)
@@ -176,6 +184,6 @@ impl State {
     /// All that outlives a request.
     pub fn held(&self) -> Bulk {
         let index = Bulk::index(self.meters.origins.total() + self.remembered_bytes());
-        self.open_bulk() + self.queues.iter().map(Queue::bulk).sum() + index
+        self.open_bulk() + self.kept_bulk() + self.queues.iter().map(Queue::bulk).sum() + index
     }
 }

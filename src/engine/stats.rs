@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::course::Course;
+use super::late::LateTallies;
 use super::outside::Outside;
 use super::trace_records::TraceRecords;
 use crate::name::Name;
@@ -54,6 +55,7 @@ pub(super) struct Tallies {
     pub series: BTreeMap<(Option<Name>, Option<Name>), Counters>,
     pub closed_by: [u64; ClosedBy::ALL.len()],
     pub outside: Outside,
+    pub late: LateTallies,
     /// Oldest first.
     pub recent: VecDeque<(Wall, Ruling)>,
     pub course: Course,
@@ -88,8 +90,15 @@ impl Stats {
             decided.course.decided(fate.app.as_ref(), verdict, count, wall);
         }
         decisions.iter().for_each(|decision| decided.trace_records.add(decision));
+        decided.list(decisions, wall);
+    }
+}
+
+impl Tallies {
+    /// Among the recent ones.
+    pub fn list(&mut self, decisions: &[Ruling], wall: Wall) {
         let latest = &decisions[decisions.len().saturating_sub(RECENT)..];
-        decided.recent.drain(..(decided.recent.len() + latest.len()).saturating_sub(RECENT));
-        decided.recent.extend(latest.iter().map(|decision| (wall, decision.clone())));
+        self.recent.drain(..(self.recent.len() + latest.len()).saturating_sub(RECENT));
+        self.recent.extend(latest.iter().map(|decision| (wall, decision.clone())));
     }
 }

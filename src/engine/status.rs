@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::late::LateStatus;
 use super::problems::Problem;
 use super::stats::Tallies;
 use super::{Count, Observer};
@@ -42,6 +43,8 @@ pub struct Status {
     #[serde(default)]
     pub decisions_today: Reasons,
     pub records: Records,
+    #[serde(default)]
+    pub late: LateStatus,
     pub spans: Spans,
     pub budget: Budget,
     /// Today's.
@@ -224,6 +227,9 @@ pub struct Decided {
     pub sample_rate: f64,
     pub eval_decision_reason: EvalDecisionReason,
     pub sampled: bool,
+    /// It is a second look, and the record has had a decision before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub late: bool,
 }
 
 /// One minute of today.
@@ -248,6 +254,7 @@ impl Decided {
             sample_rate: verdict.rate,
             eval_decision_reason: verdict.reason,
             sampled: verdict.is_chosen(),
+            late: verdict.late.is_some(),
         })
     }
 }
@@ -342,6 +349,7 @@ impl Observer {
         let score_settings = core.quality.lock().config().into();
         let (today, digest) = core.with_quality(|quality| (quality.today(now.wall.0), quality.digest(now.wall.0)));
         let scores = core.rows(&today, now).flatten().collect();
+        let late = self.late(now);
         let gate = core.gate_at(now);
         let elsewhere = Money(core.fleet.as_ref().map_or(0, |fleet| fleet.unbudgeted_elsewhere.load(Relaxed)));
         core.follow_course(&gate, now.wall);
@@ -371,6 +379,7 @@ impl Observer {
             decisions,
             decisions_today: reasons(decided.course.apps().values()),
             records,
+            late,
             spans: Spans {
                 accepted: core.stats.get(Count::SpansAccepted),
                 refused: refused_by_reason.values().sum(),

@@ -107,6 +107,9 @@ impl<'a> Step<'a> {
 
     fn carry_out(mut self) {
         let (state, now) = (self.state, self.now);
+        for key in std::mem::take(&mut self.out.wanted) {
+            self.look_again(key);
+        }
         while !self.out.errands.is_empty() {
             for errand in std::mem::take(&mut self.out.errands) {
                 self.in_shard_of(errand.addressee(), |shard, policy, out| {
@@ -118,6 +121,9 @@ impl<'a> Step<'a> {
             let report = self.readdress(report);
             self.share(&report);
             self.file(report, true);
+        }
+        if !self.out.late.is_empty() {
+            self.note_second_looks();
         }
         self.keep_scores();
         self.tell();

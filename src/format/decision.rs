@@ -12,6 +12,7 @@ use crate::record::root::{RootTraits, Standing};
 use crate::route::fate::{ClosedBy, Fate, Outcome};
 use crate::sampling::EvalDecisionReason;
 use crate::sampling::account::CostSource;
+use crate::sampling::late::Late;
 use crate::sampling::money::Money;
 use crate::sampling::report::{Content, Report};
 use crate::sampling::verdict::{Cause, Verdict};
@@ -117,6 +118,55 @@ struct DecidedMessage {
     /// Absent for 1.
     #[prost(double, optional, tag = "20")]
     requests: Option<f64>,
+    #[prost(message, optional, boxed, tag = "30")]
+    late: Option<Box<LateMessage>>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct LateMessage {
+    #[prost(message, required, tag = "1")]
+    first: DecidedMessage,
+    #[prost(uint32, tag = "2")]
+    seconds_after: u32,
+    #[prost(bool, tag = "3")]
+    gave_way: bool,
+}
+
+impl DecidedMessage {
+    /// The rest of the outcome is left to the caller.
+    fn of(verdict: &Verdict) -> Self {
+        let late = verdict.late.as_deref().map(|&Late { ref first, seconds_after, gave_way }| {
+            Box::new(LateMessage { first: Self::of(first), seconds_after, gave_way })
+        });
+        Self {
+            reason: number_in(&EvalDecisionReason::ALL, verdict.reason),
+            rate: verdict.rate,
+            configured_rate: verdict.configured_rate,
+            rule: text(&verdict.rule),
+            by_conversation: verdict.by_conversation,
+            day: verdict.day,
+            cause: verdict.cause.map(Into::into),
+            late,
+            ..Self::default()
+        }
+    }
+
+    fn verdict(self) -> Option<Verdict> {
+        let late = self.late.and_then(|late| {
+            let LateMessage { first, seconds_after, gave_way } = *late;
+            Some(Arc::new(Late { first: first.verdict()?, seconds_after, gave_way }))
+        });
+        Some(Verdict {
+            reason: numbered(&EvalDecisionReason::ALL, self.reason)?,
+            rate: self.rate,
+            configured_rate: self.configured_rate,
+            rule: name(self.rule),
+            by_conversation: self.by_conversation,
+            cause: self.cause.and_then(CauseMessage::read),
+            day: self.day,
+            late,
+        })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -139,16 +189,10 @@ impl From<&Fate> for FateMessage {
     fn from(fate: &Fate) -> Self {
         let outcome = match &fate.outcome {
             Outcome::Decided { verdict, closed_by, ours, requests } => OutcomeMessage::Decided(DecidedMessage {
-                reason: number_in(&EvalDecisionReason::ALL, verdict.reason),
-                rate: verdict.rate,
-                configured_rate: verdict.configured_rate,
-                rule: text(&verdict.rule),
-                by_conversation: verdict.by_conversation,
-                day: verdict.day,
                 closed_by: closed_by.map(|closed_by| number_in(CLOSINGS, closed_by)),
                 ours: *ours,
                 requests: Some(*requests).filter(|requests| *requests != 1.0),
-                cause: verdict.cause.map(Into::into),
+                ..DecidedMessage::of(verdict)
             }),
             Outcome::Outside { awaits_llm } => OutcomeMessage::Outside(*awaits_llm),
             Outcome::Context { chosen } => OutcomeMessage::Context(*chosen),
@@ -163,18 +207,10 @@ impl FateMessage {
     pub fn read(self) -> Option<Fate> {
         let outcome = match self.outcome? {
             OutcomeMessage::Decided(decided) => Outcome::Decided {
-                verdict: Verdict {
-                    reason: numbered(&EvalDecisionReason::ALL, decided.reason)?,
-                    rate: decided.rate,
-                    configured_rate: decided.configured_rate,
-                    rule: name(decided.rule),
-                    by_conversation: decided.by_conversation,
-                    cause: decided.cause.and_then(CauseMessage::read),
-                    day: decided.day,
-                },
                 closed_by: decided.closed_by.map(|number| numbered(CLOSINGS, number).unwrap_or(ClosedBy::Idle)),
                 ours: decided.ours,
                 requests: decided.requests.unwrap_or(1.0),
+                verdict: decided.verdict()?,
             },
             OutcomeMessage::Outside(awaits_llm) => Outcome::Outside { awaits_llm },
             OutcomeMessage::Context(chosen) => Outcome::Context { chosen },

@@ -12,7 +12,7 @@ use super::ids::IdMessage;
 use super::payload::{OriginMessage, Reading, Writing};
 use super::quality::HistoryMessage;
 use super::queue::{FinishedMessage, QueuedMessage};
-use super::record::{ContextMessage, OpenMessage};
+use super::record::{ContextMessage, KeptMessage, OpenMessage};
 use crate::engine::keeper::Entry;
 use crate::engine::untold::UntoldEntry;
 use crate::memory::Meter;
@@ -35,7 +35,7 @@ pub trait Finder {
 
 #[derive(Clone, PartialEq, Message)]
 struct EntryMessage {
-    #[prost(oneof = "EntryKind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 20, 25")]
+    #[prost(oneof = "EntryKind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 20, 25, 30, 31")]
     kind: Option<EntryKind>,
 }
 
@@ -72,6 +72,10 @@ enum EntryKind {
     History(Box<HistoryMessage>),
     #[prost(message, tag = "25")]
     Course(CourseMessage),
+    #[prost(message, boxed, tag = "30")]
+    Kept(Box<KeptMessage>),
+    #[prost(message, tag = "31")]
+    LetGo(IdMessage),
 }
 
 pub fn encode(entries: &[Entry], placer: &mut dyn Placer) -> Vec<u8> {
@@ -94,6 +98,10 @@ fn kind_of(entry: &Entry, frame: &mut Writing<'_>) -> EntryKind {
         Entry::Shard(ShardEntry::Closed { key }) => EntryKind::Closed((*key).into()),
         Entry::Shard(ShardEntry::Context { head, spans }) => EntryKind::Context(ContextMessage::of(head, spans, frame)),
         Entry::Shard(ShardEntry::ContextEnded { key }) => EntryKind::ContextEnded((*key).into()),
+        Entry::Shard(ShardEntry::Kept { head, spans, keeping }) => {
+            EntryKind::Kept(KeptMessage::of(head, spans, *keeping, frame).into())
+        }
+        Entry::Shard(ShardEntry::LetGo { key }) => EntryKind::LetGo((*key).into()),
         Entry::Shard(ShardEntry::Memo(memo)) => {
             let mut message = MemoMessage::of(memo);
             message.fate_number = frame.fate(&memo.fate);
@@ -163,6 +171,11 @@ fn entry_of(kind: EntryKind, frame: &mut Reading<'_>) -> Option<Entry> {
             Entry::Shard(ShardEntry::Context { head: head.into(), spans })
         }
         EntryKind::ContextEnded(key) => Entry::Shard(ShardEntry::ContextEnded { key: key.into() }),
+        EntryKind::Kept(kept) => {
+            let (head, spans, keeping) = kept.read(frame)?;
+            Entry::Shard(ShardEntry::Kept { head: head.into(), spans, keeping })
+        }
+        EntryKind::LetGo(key) => Entry::Shard(ShardEntry::LetGo { key: key.into() }),
         EntryKind::Memo(memo) => Entry::Shard(ShardEntry::Memo(memo.with(frame.fate(memo.fate_number)?))),
         EntryKind::History(history) => Entry::History(Box::new(history.read()?)),
         EntryKind::Book(book) => Entry::Book(book.read()?),

@@ -21,7 +21,7 @@ use crate::sampling::versions::{Mix, VersionId};
 
 #[derive(Clone, PartialEq, Message)]
 struct NoteMessage {
-    #[prost(oneof = "NoteKind", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "NoteKind", tags = "1, 2, 3, 4, 10")]
     kind: Option<NoteKind>,
 }
 
@@ -35,6 +35,8 @@ enum NoteKind {
     Report(ReportMessage),
     #[prost(message, tag = "4")]
     Conversation(ConversationMessage),
+    #[prost(message, tag = "10")]
+    Late(FactsMessage),
 }
 
 fn memo_message(memo: &Memo) -> MemoMessage {
@@ -51,6 +53,7 @@ fn memo_of(mut message: MemoMessage) -> Option<Memo> {
 pub fn put_note(note: &Note, out: &mut Vec<u8>) {
     let kind = match note {
         Note::Part(part) => NoteKind::Part((&**part).into()),
+        Note::Late(part) => NoteKind::Late((&**part).into()),
         Note::Memo(memo) => NoteKind::Memo(memo_message(memo)),
         Note::Report(report) => NoteKind::Report(report.into()),
         Note::Conversation { id, state } => NoteKind::Conversation(ConversationMessage::of(*id, state)),
@@ -64,6 +67,7 @@ pub fn read_notes(mut bytes: &[u8], notes: &mut Vec<Note>) -> Result<(), Unreada
     while !bytes.is_empty() {
         notes.extend(NoteMessage::decode_length_delimited(&mut bytes)?.kind.and_then(|kind| match kind {
             NoteKind::Part(part) => Some(Note::Part(Box::new(part.into()))),
+            NoteKind::Late(part) => Some(Note::Late(Box::new(part.into()))),
             NoteKind::Memo(memo) => memo_of(memo).map(Note::Memo),
             NoteKind::Report(report) => report.read().map(Note::Report),
             NoteKind::Conversation(known) => Some(Note::Conversation { id: known.id, state: known.read() }),

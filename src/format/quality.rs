@@ -255,7 +255,7 @@ impl ChosenMessage {
             at: self.at,
             hour: self.hour,
             labels,
-            weight: Some(self.weight).filter(|weight| weight.is_finite() && *weight > 0.0)?,
+            weight: Some(self.weight).filter(|weight| weight.is_finite() && *weight >= 0.0)?,
             cluster: self.cluster,
             grades: self.grades.into_iter().map(grade).collect::<Option<_>>()?,
         })

@@ -6,6 +6,7 @@ use super::ids::{IdMessage, name, text};
 use super::payload::{HeaderMessage, PayloadMessage, Reading, Writing, forwarded, header_messages};
 use super::{number_in, numbered};
 use crate::config::Signal;
+use crate::otlp::feedback::Feedback;
 use crate::route::item::{Cargo, Item, Parcel, Stamping};
 use crate::route::stamp::DecisionSpan;
 
@@ -67,6 +68,8 @@ struct StampingMessage {
     record_id: Option<String>,
     #[prost(bool, tag = "7")]
     is_repeated: bool,
+    #[prost(bytes = "vec", tag = "30")]
+    feedback: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -163,6 +166,7 @@ impl StampingMessage {
             extra_prefix: text(&stamping.extra_prefix),
             record_id: stamping.record_id.as_deref().map(str::to_owned),
             is_repeated: stamping.is_repeated,
+            feedback: stamping.feedback.as_ref().map(|feedback| feedback.0.to_vec()).unwrap_or_default(),
             decision: decision.map(Box::new),
         }
     }
@@ -188,6 +192,7 @@ impl StampingMessage {
             extra_prefix: name(self.extra_prefix),
             record_id: self.record_id.map(Into::into),
             is_repeated: self.is_repeated,
+            feedback: Feedback::stored(self.feedback),
             decision,
         })
     }

@@ -8,9 +8,11 @@ use super::labels::LabellingMessage;
 use super::payload::{PayloadMessage, Reading, Writing};
 use super::{number_in, numbered};
 use crate::name::Name;
+use crate::otlp::feedback::Feedback;
 use crate::otlp::had::Had;
 use crate::record::context::ContextHead;
 use crate::record::fleet::Part;
+use crate::record::kept::{Keeping, KeptKind};
 use crate::record::open::{Basis, Head, Identity, LlmWait, Rare};
 use crate::record::root::Further;
 use crate::record::spans::{Counts, Delta, Mark};
@@ -21,6 +23,7 @@ use crate::time::Steady;
 const BASES: &[Basis] = &[Basis::Unsalted, Basis::RecordForNow, Basis::Record, Basis::Conversation, Basis::Answered];
 const TOP_KINDS: &[TopKind] = &[TopKind::Orphan, TopKind::RemoteParent, TopKind::Root];
 const LLM_WAITS: &[LlmWait] = &[LlmWait::NotBegun, LlmWait::Waiting, LlmWait::Over];
+const KEPT_KINDS: &[KeptKind] = &[KeptKind::Record, KeptKind::Context, KeptKind::Feedback];
 /// A span's id, its parent's, and its bits.
 const MARK_BYTES: usize = 20;
 
@@ -169,6 +172,8 @@ pub struct OpenMessage {
     upstream: Option<f64>,
     #[prost(uint32, tag = "10")]
     llm_wait: u32,
+    #[prost(bytes = "vec", tag = "30")]
+    feedback: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -224,6 +229,7 @@ impl OpenMessage {
             size: head.size,
             upstream: head.rare.as_ref().and_then(|rare| rare.upstream),
             llm_wait: number_in(LLM_WAITS, head.llm_wait),
+            feedback: head.feedback().map(|feedback| feedback.0.to_vec()).unwrap_or_default(),
             opened: head.opened.0,
             touched: head.touched.0,
             tops: head.tops.iter().map(top).collect(),
@@ -262,7 +268,14 @@ impl OpenMessage {
             marks: _,
         } = self.facts.into();
         let reports = self.reports.into_iter().filter_map(|each| Some((each.report.read()?, each.received_here)));
-        let rare = Rare { passed_tests, reports: reports.collect(), rival: rank, upstream: self.upstream, further };
+        let rare = Rare {
+            passed_tests,
+            reports: reports.collect(),
+            rival: rank,
+            upstream: self.upstream,
+            further,
+            feedback: Feedback::stored(self.feedback),
+        };
         let head = Head {
             key,
             size: self.size,
@@ -286,6 +299,34 @@ impl OpenMessage {
             llm_wait: numbered(LLM_WAITS, self.llm_wait).unwrap_or(LlmWait::NotBegun),
         };
         Some((head, self.spans.read(frame)?))
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct KeptMessage {
+    #[prost(message, required, tag = "1")]
+    open: OpenMessage,
+    #[prost(uint32, tag = "2")]
+    kind: u32,
+    #[prost(uint64, tag = "3")]
+    since: u64,
+    #[prost(bool, tag = "4")]
+    is_wanted: bool,
+}
+
+impl KeptMessage {
+    pub fn of(
+        head: &Head,
+        spans: &Delta,
+        Keeping { kind, since, is_wanted }: Keeping,
+        frame: &mut Writing<'_>,
+    ) -> Self {
+        Self { open: OpenMessage::of(head, spans, frame), kind: number_in(KEPT_KINDS, kind), since: since.0, is_wanted }
+    }
+
+    pub fn read(self, frame: &mut Reading<'_>) -> Option<(Head, Delta, Keeping)> {
+        let (kind, (head, spans)) = (numbered(KEPT_KINDS, self.kind)?, self.open.read(frame)?);
+        Some((head, spans, Keeping { kind, since: Steady(self.since), is_wanted: self.is_wanted }))
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod attributes;
 mod embedded;
+pub mod feedback;
 pub mod had;
 pub mod json;
 pub mod keys;

@@ -132,7 +132,7 @@ impl AppHistory {
         }
         let period = Bucket::Hour(record.hour);
         self.open_traffic.add(period, &record.labels, signed(record.traffic(), is_added));
-        for grade in &record.grades {
+        for grade in record.summed_grades() {
             let series = self.series.entry(grade.metric.clone()).or_default();
             series.open.add(period, &record.labels, signed(record.sums(grade), is_added));
             series.see((grade.value, grade.value));
@@ -155,6 +155,13 @@ impl AppHistory {
     /// Gives a record a score, in place of any that it has for that metric.
     pub fn grade(&mut self, slot: Slot, mut grade: Grade) {
         let Some(record) = self.records.get_mut(&slot) else { return };
+        if !record.has_weight() {
+            self.record_bytes -= record.bytes();
+            record.grades.retain(|known| known.metric != grade.metric);
+            record.grades.push(grade);
+            self.record_bytes += record.bytes();
+            return;
+        }
         // The grades of a metric share one copy of its name.
         grade.metric = self.series.get_key_value(&grade.metric).map_or(grade.metric, |(known, _)| known.clone());
         let (period, series) = (Bucket::Hour(record.hour), self.series.entry(grade.metric.clone()).or_default());
@@ -201,7 +208,7 @@ impl AppHistory {
             && let Some(record) = self.remove(slot)
         {
             self.seal_traffic(record.hour, &record.labels, record.traffic(), zone);
-            for grade in &record.grades {
+            for grade in record.summed_grades() {
                 if let Some(period) = self.sealed_period(record.hour, zone) {
                     let series = self.series.entry(grade.metric.clone()).or_default();
                     series.sealed.add(period, &record.labels, record.sums(grade));

@@ -45,6 +45,15 @@ impl Chosen {
         self.grades.iter().find(|grade| &*grade.metric == metric)
     }
 
+    /// Not so a record that was chosen late: its scores are kept to be shown, and are in no sum.
+    pub(super) fn has_weight(&self) -> bool {
+        self.weight > 0.0
+    }
+
+    pub(super) fn summed_grades(&self) -> &[Grade] {
+        if self.has_weight() { &self.grades } else { &[] }
+    }
+
     pub(super) fn sums(&self, grade: &Grade) -> Sums {
         Sums::of(grade.value, self.weight, grade.before)
     }

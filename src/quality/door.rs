@@ -130,6 +130,12 @@ impl Quality {
         })
     }
 
+    /// The scores of a record that was chosen in the last day.
+    pub fn scores_of(&self, id: RecordId, tenant: u32) -> impl Iterator<Item = &Grade> {
+        let records = self.named(id).filter(move |(_, record)| record.id == id && record.tenant == tenant);
+        records.flat_map(|(_, record)| &record.grades)
+    }
+
     /// Whether a score for this record, or trace, would find it.
     pub fn knows(&self, record: RecordId) -> bool {
         self.named(record).next().is_some()
@@ -153,8 +159,10 @@ impl Quality {
         if record.grade(&score.metric).is_some() {
             return Some(Outcome::Repeated);
         }
+        let outcome = if record.has_weight() { Outcome::Counted } else { Outcome::Unweighted };
         let series = &self.apps.get(&place.app)?.series;
         let is_full = match series.len() {
+            _ if !record.has_weight() => record.grades.len() >= MAX_METRICS_OF_AN_APP,
             0 => self.apps.values().filter(|app| !app.series.is_empty()).count() >= MAX_SCORED_APPS,
             metrics => metrics >= MAX_METRICS_OF_AN_APP && !series.contains_key(&score.metric),
         };
@@ -164,11 +172,13 @@ impl Quality {
         }
         let grade = Grade { metric: score.metric.clone(), value, at: now, before: Cluster::default() };
         let (place, record) = (place.clone(), record.with_grades(vec![grade.clone()]));
-        self.totals.add(&place.app, &record, &grade);
+        if record.has_weight() {
+            self.totals.add(&place.app, &record, &grade);
+        }
         self.grade(&place, grade);
         self.news.add(|| HistoryEntry::Chosen { app: place.app, record });
         self.make_room();
-        Some(Outcome::Counted)
+        Some(outcome)
     }
 
     /// Counts an outcome, and hands it back.

@@ -22,11 +22,11 @@ const MAX_BODY: usize = 16 * 1024;
 const WORD_AWAITED_IN_STEPS: u32 = 20;
 
 /// Errors name keys that are known here, and never repeat what was sent.
-struct Fields(Map<String, Value>);
+pub(super) struct Fields(Map<String, Value>);
 
 impl Fields {
     /// An unknown key is refused: a misspelt `record_id` would silently charge an evaluation twice.
-    fn parse(body: &[u8], keys: &[&str]) -> Result<Self, Refusal> {
+    pub fn parse(body: &[u8], keys: &[&str]) -> Result<Self, Refusal> {
         let wanted =
             |fault: &str| Refusal::Invalid(format!("{fault}; send a JSON object with the keys {}", keys.join(", ")));
         if body.len() > MAX_BODY {
@@ -52,8 +52,12 @@ impl Fields {
         }
     }
 
-    fn required_text(&self, key: &str) -> Result<String, Refusal> {
+    pub fn required_text(&self, key: &str) -> Result<String, Refusal> {
         self.text(key)?.ok_or_else(|| Refusal::Invalid(format!("{key} is missing or empty")))
+    }
+
+    pub fn object(&self, key: &str) -> Option<&Map<String, Value>> {
+        self.0.get(key)?.as_object()
     }
 
     fn number(&self, key: &str) -> Option<f64> {

@@ -11,6 +11,7 @@ use hyper::body::Incoming;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::refusal::Refusal;
+use crate::clock;
 use crate::engine::{Intake, NotTaken};
 use crate::memory::Lease;
 use crate::server::SLOW;
@@ -72,7 +73,7 @@ impl<'a> Reader<'a> {
         match self.lease.bytes() {
             ..=ALWAYS_READ => Ok(()),
             total if total > self.intake.shares().usable / 4 * 3 => Err(NotTaken::TooLarge.into()),
-            _ if self.intake.memory_used() <= self.intake.shares().usable => Ok(()),
+            _ if self.intake.finds_memory(0, clock::now) => Ok(()),
             _ => Err(NotTaken::Full.into()),
         }
     }
@@ -95,7 +96,7 @@ impl<'a> Reader<'a> {
         self.check_size(expected)?;
         // Reading what cannot fit would only crowd out the requests that could.
         let usable = self.intake.shares().usable;
-        if expected > ALWAYS_READ && expected <= usable / 2 && self.intake.memory_used() + expected > usable {
+        if expected > ALWAYS_READ && expected <= usable / 2 && !self.intake.finds_memory(expected, clock::now) {
             return Err(NotTaken::Full.into());
         }
         let mut bytes = Vec::with_capacity(expected.min(self.intake.shares().largest_request));

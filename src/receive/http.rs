@@ -22,6 +22,7 @@ enum Route {
     Otlp(Signal),
     Costs,
     Decide,
+    Feedback,
     Scores,
 }
 
@@ -87,11 +88,12 @@ impl Receiver {
             "v1/logs" => Route::Otlp(Signal::Logs),
             "v1/costs" => Route::Costs,
             "v1/decide" => Route::Decide,
+            "v1/feedback" => Route::Feedback,
             "v1/scores" => Route::Scores,
             _ => {
                 return Err(Refusal::NoSuchRoute(
-                    "the routes here are /v1/traces, /v1/metrics, /v1/logs, /v1/costs, /v1/decide and /v1/scores; the \
-                     status is on the admin port, by default 8888",
+                    "the routes here are /v1/traces, /v1/metrics, /v1/logs, /v1/costs, /v1/decide, /v1/feedback and \
+                     /v1/scores; the status is on the admin port, by default 8888",
                 ));
             }
         };
@@ -109,6 +111,7 @@ impl Receiver {
                     .export(signal, &bytes, headers, &mut reader, max_size)
                     .map_err(|refusal| blaming_headers(refusal, &bytes))?,
                 Route::Costs => self.cost(&bytes, headers)?,
+                Route::Feedback => self.feedback(&bytes, headers).await?,
                 Route::Scores => self.score(&bytes, headers).await?,
                 Route::Decide => self.decide(&bytes, headers).await?,
             }

@@ -2,6 +2,7 @@
 
 mod api;
 mod body;
+mod feedback;
 mod grpc;
 mod health;
 mod http;

@@ -265,14 +265,15 @@ impl Shard {
         now: Steady,
         out: &mut Output,
     ) -> (Memo, Option<Box<str>>) {
-        let open = self.take_open(place);
+        let mut open = self.take_open(place);
         let (root, traits) = open.root();
         let memo = Memo { traits, ..self.new_memo(open.head.key, open.head.draw, root, fate, now) };
         if let Some(further) = open.head.further().filter(|_| memo.fate.is_chosen()) {
             self.point_to(further, memo.key.tenant, traits, true, now, out);
         }
-        let stated_id = release(*open, &memo, true, policy, out);
+        let stated_id = release(&mut open, &memo, true, policy, out);
         self.announce(memo.clone(), out);
+        self.keep(open, &memo, policy, now, out);
         (memo, stated_id)
     }
 
@@ -297,13 +298,13 @@ fn file_waiting(open: &mut Open, memo: Option<&Memo>, out: &mut Output) {
 
 /// Sends a record's spans where its fate says, and returns the id that it stated.
 pub(super) fn release(
-    mut open: Open,
+    open: &mut Open,
     memo: &Memo,
     closed_here: bool,
     policy: &Policy,
     out: &mut Output,
 ) -> Option<Box<str>> {
-    file_waiting(&mut open, Some(memo), out);
+    file_waiting(open, Some(memo), out);
     let Open { head, spans } = open;
     let (stated, stated_id) = (head.stated.as_deref(), head.stated_id());
     let traces = stated.iter().flat_map(|stated| &stated.traces);
@@ -322,7 +323,12 @@ pub(super) fn release(
         origin: top.origin.clone(),
         bears_stamp: false,
     });
-    let release = Release { root: Some(memo.root), decision, ..memo.late(stated_id.as_deref(), spans.held()) };
+    let release = Release {
+        root: Some(memo.root),
+        feedback: head.feedback(),
+        decision,
+        ..memo.late(stated_id.as_deref(), spans.held())
+    };
     policy.routes.release(release, &mut out.items);
     stated_id
 }

@@ -184,6 +184,7 @@ impl Shard {
     pub fn take_errand(&mut self, errand: Errand, policy: &Policy, now: Steady, out: &mut Output) {
         match errand {
             Errand::Joined { trace, record } => self.join(trace, record, policy, now, out),
+            Errand::Kept { trace } => self.keep_context(trace, policy, now),
             Errand::Dissolve { record } => self.dissolve_evaluated(record, policy, out),
             Errand::Settled { trace, record, fate } => {
                 let served = self.context_fates(trace);
@@ -192,6 +193,9 @@ impl Shard {
                 let fates: Vec<_> = memo.iter().map(|memo| memo.fate.clone()).collect();
                 if let Some(memo) = memo {
                     self.remember(memo);
+                }
+                if let Some(kept) = self.kept_context(trace) {
+                    policy.routes.context(kept, &fates, &served, &mut out.items);
                 }
                 if self.contexts.find(trace).is_some() {
                     self.edit_context(trace, policy, now, out, |context, out| {
@@ -213,6 +217,7 @@ impl Shard {
         if !context.spans.held().is_empty() && is_undecided {
             policy.routes.unjudged(None, context.spans.held(), &mut out.items);
         }
+        self.keep_context_spans(context.head.key, context.spans);
         context.head.awaited
     }
 

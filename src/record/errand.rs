@@ -18,6 +18,10 @@ pub enum Errand {
         record: RecordId,
         fate: Option<Fate>,
     },
+    /// A record of this trace is kept for a second look.
+    Kept {
+        trace: Key,
+    },
     /// The record's whole trace is an evaluator's.
     Dissolve {
         record: Key,
@@ -33,7 +37,7 @@ impl Errand {
 
     pub fn addressee(&self) -> RecordId {
         match self {
-            Self::Joined { trace, .. } | Self::Settled { trace, .. } => trace.id,
+            Self::Joined { trace, .. } | Self::Settled { trace, .. } | Self::Kept { trace } => trace.id,
             Self::Dissolve { record } => record.id,
         }
     }

@@ -78,9 +78,14 @@ impl Company {
 #[derive(Debug, Clone)]
 pub enum Note {
     Part(Box<Part>),
+    /// Facts that open no record: feedback, and what comes late to a kept one.
+    Late(Box<Part>),
     Memo(Memo),
     Report(Report),
-    Conversation { id: u64, state: Conversation },
+    Conversation {
+        id: u64,
+        state: Conversation,
+    },
 }
 
 /// What one replica knows of an open record. It holds no payload.
@@ -106,14 +111,18 @@ pub struct Part {
 
 impl Note {
     /// Of an open record, whose marks from `first_new` on have not been told.
-    pub(super) fn part(Open { head, spans }: &Open, first_new: usize, policy: &Policy) -> Self {
-        let marks = if policy.keys.counts_tokens { &spans.marks()[first_new..] } else { &[] };
-        let marks = marks.iter().filter(|mark| mark.is_here() && !mark.is_log()).map(|mark| mark.elsewhere()).collect();
-        Self::Part(Box::new(Part { marks, ..Part::of(head) }))
+    pub(super) fn part(open: &Open, first_new: usize, policy: &Policy) -> Self {
+        Self::Part(Part::since(open, first_new, policy))
     }
 }
 
 impl Part {
+    pub(super) fn since(Open { head, spans }: &Open, first_new: usize, policy: &Policy) -> Box<Self> {
+        let marks = if policy.keys.counts_tokens { &spans.marks()[first_new..] } else { &[] };
+        let marks = marks.iter().filter(|mark| mark.is_here() && !mark.is_log()).map(|mark| mark.elsewhere()).collect();
+        Box::new(Self { marks, ..Self::of(head) })
+    }
+
     /// With no marks.
     pub fn of(head: &Head) -> Self {
         Self {
@@ -134,7 +143,7 @@ impl Part {
         }
     }
 
-    fn merge_into(self, open: &mut Open, policy: &Policy, names: &mut Names) {
+    pub(super) fn merge_into(self, open: &mut Open, policy: &Policy, names: &mut Names) {
         let head = &mut open.head;
         if self.basis > head.basis {
             (head.draw, head.basis) = (self.draw, self.basis);
@@ -221,7 +230,9 @@ impl Shard {
             && (self.contexts.find(key).is_some() || self.remembered.find(key.id).any(of_other_spans));
         let place = match self.open.find(key) {
             Some(place) => place,
-            None if is_no_record || settled.is_some() => return,
+            // Its sender had yet to hear of the decision.
+            None if settled.is_some() => return self.take_late_part(part, policy, now, out),
+            None if is_no_record => return,
             None => self.open_after(Head::new(key, part.draw, part.basis, policy, now), memo, 0),
         };
         self.answer_part(place, &part, out);
@@ -240,7 +251,7 @@ impl Shard {
         }
         let known = self.remembered.record(memo.key).filter(|known| known.fate.verdict().is_some());
         let mut fate = memo.fate.for_peers();
-        if let Some(known) = known.filter(|_| fate.is_of_record()) {
+        if let Some(known) = known.filter(|known| fate.is_of_record() && !memo.supersedes(known)) {
             // What this replica has acted on stands; only the closing and the root can be news.
             if !known.fate.awaits_spans() && (known.root, known.traits) == (memo.root, memo.traits)
                 || fate.awaits_spans()
@@ -262,14 +273,16 @@ impl Shard {
         }
         if memo.fate.awaits_spans() {
             self.bind_to_answer(&memo, policy, out);
-        } else if let Some(place) = self.open.find(memo.key) {
-            let mut open = self.take_open(place);
+        } else if let Some(mut open) =
+            self.open.find(memo.key).map(|place| self.take_open(place)).or_else(|| self.take_chosen_late(&memo))
+        {
             // The other replica has sent its copy of the root.
             open.spans.take_held_if(|held| held.id == memo.root);
             if open.head.has_root() && open.head.tops[0].id != memo.root {
                 (memo.root, memo.traits) = open.root();
             }
-            release(*open, &memo, false, policy, out);
+            release(&mut open, &memo, false, policy, out);
+            self.keep(open, &memo, policy, now, out);
         }
         self.remember(memo);
     }
@@ -304,6 +317,7 @@ impl Shard {
     pub fn awaits(&self, claim: &Claim) -> bool {
         let key = claim.memo.key;
         match claim.asked_as {
+            _ if claim.memo.fate.late().is_some() => self.is_wanted(key),
             Some(_) => self.answer(key).is_none(),
             None => self.open.find(key).is_some_and(|place| self.open[place].head.claimed),
         }
@@ -313,6 +327,7 @@ impl Shard {
     pub fn settle(&mut self, claim: Claim, settlement: Settlement, policy: &Policy, now: Steady, out: &mut Output) {
         let key = claim.memo.key;
         match (settlement, claim.asked_as, claim.memo.fate.closed_by()) {
+            (settlement, ..) if claim.memo.fate.late().is_some() => self.settle_late(key, settlement, policy, now, out),
             (Settlement::Theirs(memo), ..) => self.take_memo(memo, policy, now, out),
             (Settlement::Ours(verdict), Some(id), _) => {
                 let fate = Fate {

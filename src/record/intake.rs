@@ -175,6 +175,7 @@ impl Shard {
                 out.errands.push(Errand::settled(trace[0].trace, memo.key, Some(&memo.fate)));
             }
         }
+        self.add_late_spans(&memo, stated, spans, arrival, out);
         let is_late_root = |span: &&&Span<'_>| match Standing::of(span) {
             _ if span.id == memo.root || memo.fate.closed_by() == Some(ClosedBy::Root) => false,
             _ if is_root(span, stated) => true,

@@ -35,6 +35,10 @@ fn mark_new<'a>(spans: &mut Spans, events: &[Named<'a>], root_end: Option<u64>) 
     new
 }
 
+fn size_with(size: u32, events: &[Named<'_>]) -> u32 {
+    events.iter().fold(size, |size, (_, event)| size.saturating_add(event.bytes.len() as u32))
+}
+
 impl Shard {
     /// Takes one trace's log events from a request.
     pub fn take_logs(&mut self, trace: Key, events: &[&LogEvent<'_>], arrival: &Arrival<'_>, out: &mut Output) {
@@ -65,11 +69,16 @@ impl Shard {
             let (home, events) = (group[0].0, Vec::from_iter(group.iter().map(|(_, event)| *event)));
             let key = requests.key(home);
             let memo = self.remembered.record(key).filter(|memo| !memo.fate.awaits_spans());
-            if let Some(memo) = memo.filter(|_| self.open.find(key).is_none()) {
+            if let Some(memo) = memo.filter(|_| self.open.find(key).is_none()).cloned() {
                 if policy.routes.wants(&memo.fate) {
                     let id = home.map(Further::record_id);
                     policy.routes.release(memo.late(id.as_deref(), &copy(&events, true)), &mut out.items);
                 }
+                self.add_late(&memo, policy, arrival.now, out, |open, _, _| {
+                    let new = mark_new(&mut open.spans, &events, None);
+                    open.head.size = size_with(open.head.size, &new);
+                    copy(&new, false).into_iter().for_each(|held| open.spans.hold(held));
+                });
                 continue;
             }
             let place = self.open_in(trace, home, policy, arrival.now, arrival.serial);
@@ -80,8 +89,7 @@ impl Shard {
                 if head.request_top().is_none() && !new.is_empty() {
                     head.touched = arrival.now;
                 }
-                head.size =
-                    new.iter().fold(head.size, |size, (_, event)| size.saturating_add(event.bytes.len() as u32));
+                head.size = size_with(head.size, &new);
                 if policy.routes.holds_all_logs || head.may_be_chosen() || policy.company.may_be_context(head) {
                     let leaves_soon = head.draw < policy.usual_rate;
                     copy(&new, leaves_soon).into_iter().for_each(|held| open.spans.hold(held));

@@ -49,7 +49,17 @@ impl Memo {
     /// For spans that follow its record.
     pub fn late<'a>(&'a self, stated_id: Option<&'a str>, spans: &'a [Held]) -> Release<'a> {
         let Key { id: record, tenant } = self.key;
-        Release { fate: &self.fate, record, stated_id, tenant, spans, root: None, is_for_stores: false, decision: None }
+        Release {
+            fate: &self.fate,
+            record,
+            stated_id,
+            tenant,
+            spans,
+            root: None,
+            feedback: None,
+            is_for_stores: false,
+            decision: None,
+        }
     }
 
     pub fn subject(&self) -> Subject {

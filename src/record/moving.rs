@@ -159,7 +159,7 @@ impl Shard {
 
     fn put_in(&mut self, trace: Key, home: Home, moved: Moved, policy: &Policy, out: &mut Output) {
         let key = home.map_or(trace, |further| further.key(trace.tenant));
-        match (self.open.find(key), self.remembered.record(key)) {
+        match (self.open.find(key), self.remembered.record(key).cloned()) {
             (Some(place), _) => self.edit_open(place, policy, out, |open, names, out| {
                 let first_new = open.spans.marks().len();
                 open.absorb(moved, policy, names);
@@ -170,6 +170,9 @@ impl Shard {
             (None, Some(memo)) => {
                 let id = home.map(Further::record_id);
                 policy.routes.release(memo.late(id.as_deref(), &moved.held), &mut out.items);
+                self.add_late(&memo, policy, moved.head.touched, out, |open, names, _| {
+                    open.absorb(moved, policy, names)
+                });
             }
             (None, None) => policy.routes.unjudged(moved.head.app().cloned(), &moved.held, &mut out.items),
         }

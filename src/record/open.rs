@@ -17,6 +17,7 @@ use super::tops::{Rank, Top, TopKind, Tops};
 use crate::memory::Bulk;
 use crate::name::{Name, Names};
 use crate::otlp::attributes::{AnyValue, SpanType};
+use crate::otlp::feedback::Feedback;
 use crate::otlp::had::Had;
 use crate::otlp::origin::Origin;
 use crate::otlp::scan::{NO_PARENT, Span, TraceId};
@@ -107,6 +108,8 @@ pub struct Rare {
     /// How many requests its root stands for, where a sampler upstream has said.
     pub upstream: Option<f64>,
     pub further: Option<Further>,
+    /// What has been posted here, for the root.
+    pub feedback: Option<Feedback>,
 }
 
 impl Keyed for Open {
@@ -272,7 +275,10 @@ impl Open {
     pub fn bulk(&self) -> Bulk {
         let head = &self.head;
         let stated = |stated: &Identity| 2 * size_of::<Identity>() + stated.id.len() + stated.traces.len() * 16;
-        let rare = |rare: &Rare| 2 * size_of::<Rare>() + rare.reports.capacity() * 2 * size_of::<Report>();
+        let rare = |rare: &Rare| {
+            let feedback = rare.feedback.as_ref().map_or(0, |feedback| feedback.0.len());
+            2 * size_of::<Rare>() + rare.reports.capacity() * 2 * size_of::<Report>() + feedback
+        };
         let own = RECORD_BYTES
             + head.tops.heap_bytes()
             + head.app().map_or(0, |app| app.len())

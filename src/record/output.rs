@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::errand::Errand;
 use super::evaluation::BadReport;
 use super::fleet::Note;
+use super::key::Key;
 use crate::name::Labels;
 use crate::otlp::scan::{SpanId, TraceId};
 use crate::route::Items;
@@ -25,6 +26,10 @@ pub struct Output {
     /// Matched with their records, and ready for the book.
     pub filed: Vec<Filed>,
     pub rulings: Vec<Ruling>,
+    /// Kept records that a rule now wants.
+    pub wanted: Vec<Key>,
+    /// Their second looks.
+    pub late: Vec<Ruling>,
     /// Of the traces that have just been found outside `records.match`.
     pub outside: Vec<Arc<Fate>>,
     /// Records that were decided for a caller, and whose spans have now closed.

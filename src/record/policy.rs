@@ -9,7 +9,7 @@ use crate::name::Name;
 use crate::otlp::keys::{APP_NAME, Keys};
 use crate::route::Routes;
 use crate::sampling::SamplingConfig;
-use crate::time;
+use crate::time::{self, Millis};
 
 /// Kept even with no open record, since a request that is being read may still open one.
 const GENERATIONS_KEPT: usize = 16;
@@ -34,6 +34,9 @@ pub struct Policy {
     pub company: Company,
     /// Not so in a backfill, whose records are no sample.
     pub gives_weight: bool,
+    pub keep_skipped: Millis,
+    /// It has no exporters, and decides as if it had.
+    pub is_replay: bool,
     /// Counts reloads.
     pub generation: Generation,
     earlier: Vec<(Generation, Arc<SamplingConfig>)>,
@@ -57,6 +60,8 @@ impl Policy {
                 None => Company::Alone,
             },
             gives_weight: true,
+            keep_skipped: time::millis(settings.records.keep_skipped),
+            is_replay: false,
             generation: Generation::MIN,
             earlier: Vec::new(),
         }

@@ -84,7 +84,7 @@ impl Shard {
             None if !as_root.is_lobby() && (self.remembered.record(key).is_some() || self.open.find(key).is_some()) => {
                 Some(Some(as_root))
             }
-            None => requests.open.iter().find(has).copied(),
+            None => requests.open.iter().find(has).copied().or_else(|| self.kept_home(requests, id)),
         }
     }
 

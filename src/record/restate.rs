@@ -1,6 +1,7 @@
 //! A shard for storage: its changes, and the shard itself a slice at a time.
 
 use super::context::{Context, ContextHead};
+use super::kept::Keeping;
 use super::key::Key;
 use super::memo::Memo;
 use super::open::{Head, Open};
@@ -23,15 +24,17 @@ pub enum ShardEntry {
     Closed { key: Key },
     Context { head: Box<ContextHead>, spans: Delta },
     ContextEnded { key: Key },
+    Kept { head: Box<Head>, spans: Delta, keeping: Keeping },
+    LetGo { key: Key },
     Memo(Memo),
 }
 
 impl ShardEntry {
     pub fn id(&self) -> RecordId {
         match self {
-            Self::Open { head, .. } => head.key.id,
+            Self::Open { head, .. } | Self::Kept { head, .. } => head.key.id,
             Self::Context { head, .. } => head.key.id,
-            Self::Closed { key } | Self::ContextEnded { key } => key.id,
+            Self::Closed { key } | Self::ContextEnded { key } | Self::LetGo { key } => key.id,
             Self::Memo(memo) => memo.key.id,
         }
     }
@@ -42,6 +45,7 @@ impl ShardEntry {
 pub enum ShardCursor {
     Open(Place),
     Contexts(Place),
+    Kept(Place),
     Memos(MemoCursor),
 }
 
@@ -71,7 +75,12 @@ impl Shard {
                 for Context { head, spans, .. } in slice {
                     write(ShardEntry::Context { head: head.clone().into(), spans: spans.all() });
                 }
-                Some(rest.map_or(ShardCursor::Memos(MemoCursor::default()), ShardCursor::Contexts))
+                Some(rest.map_or(ShardCursor::Kept(Place::FIRST), ShardCursor::Contexts))
+            }
+            ShardCursor::Kept(place) => {
+                let (slice, rest) = self.kept.table.slice(place, count);
+                slice.for_each(|kept| write(kept.entry(kept.open.spans.all())));
+                Some(rest.map_or(ShardCursor::Memos(MemoCursor::default()), ShardCursor::Kept))
             }
             ShardCursor::Memos(cursor) => {
                 let write = |memo: &Memo| write(ShardEntry::Memo(memo.clone()));
@@ -84,10 +93,7 @@ impl Shard {
     pub fn restore(&mut self, entry: ShardEntry, arrival: u32) {
         match entry {
             ShardEntry::Open { mut head, spans } => {
-                head.llm_app = head.llm_app.map(|(app, start)| (self.names.get(&app), start));
-                for top in head.tops.iter_mut() {
-                    top.app = top.app.take().map(|app| self.names.get(&app));
-                }
+                self.share_names(&mut head);
                 let earlier = self.open.find(head.key).map(|place| self.open.remove(place).spans);
                 let place = self.open.insert(Open { head: *head, spans: earlier.unwrap_or_default() }, arrival);
                 self.open[place].spans.apply(spans);
@@ -99,11 +105,23 @@ impl Shard {
                 self.contexts[place].spans.apply(spans);
             }
             ShardEntry::ContextEnded { key } => drop(self.contexts.find(key).map(|place| self.contexts.remove(place))),
+            ShardEntry::Kept { mut head, spans, keeping } => {
+                self.share_names(&mut head);
+                self.kept.restore(*head, spans, keeping);
+            }
+            ShardEntry::LetGo { key } => drop(self.kept.remove(key)),
             ShardEntry::Memo(memo) if self.remembered.find(memo.key.id).any(|known| *known == memo) => {}
             ShardEntry::Memo(memo) => {
                 let fate = self.remembered.share(Fate::clone(&memo.fate));
                 self.remembered.add(Memo { fate, ..memo });
             }
+        }
+    }
+
+    fn share_names(&mut self, head: &mut Head) {
+        head.llm_app = head.llm_app.take().map(|(app, start)| (self.names.get(&app), start));
+        for top in head.tops.iter_mut() {
+            top.app = top.app.take().map(|app| self.names.get(&app));
         }
     }
 

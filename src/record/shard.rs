@@ -2,6 +2,7 @@
 
 use super::context::Context;
 use super::fleet::Note;
+use super::kept::Shelf;
 use super::key::Key;
 use super::memo::Memo;
 use super::news::News;
@@ -28,6 +29,7 @@ pub struct Shard {
     pub(super) open: Table<Open>,
     pub(super) contexts: Table<Context>,
     pub(super) remembered: Remembered,
+    pub(super) kept: Shelf,
     pub(super) names: Names,
     pub(super) news: News,
     /// Of open records and contexts.
@@ -64,7 +66,7 @@ impl Shard {
     }
 
     pub fn forget(&mut self, policy: &Policy, now: Steady, room: usize) {
-        self.remembered.forget(now, time::millis(policy.records.max_age), room);
+        self.remembered.forget(now, time::millis(policy.records.max_age).max(policy.keep_skipped), room);
     }
 
     pub fn find(&self, id: RecordId, policy: &Policy) -> Option<Finding> {
@@ -84,7 +86,8 @@ impl Shard {
         }
     }
 
-    pub(super) fn open_new(&mut self, head: Head, arrival: u32) -> Place {
+    pub(super) fn open_new(&mut self, mut head: Head, arrival: u32) -> Place {
+        self.add_early_feedback(&mut head);
         let open = Open::new(head);
         self.open_bulk = self.open_bulk + open.bulk();
         self.open.insert(open, arrival)

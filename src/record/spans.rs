@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::memory::{Bulk, allocated};
+use crate::otlp::had::Had;
 use crate::otlp::scan::{Span, SpanId};
 use crate::route::held::Held;
 
@@ -230,6 +231,17 @@ impl Spans {
         let taken: Vec<Held> = more.held.extract_if(first.., |held| test(held)).collect();
         more.held_bulk = more.held_bulk - taken.iter().map(Held::bulk).sum();
         taken
+    }
+
+    /// Exporters that keep everything have had all that is held.
+    pub fn note_stored(&mut self) {
+        self.more.iter_mut().flat_map(|more| &mut more.held).for_each(|held| held.had = Had::ByStores);
+    }
+
+    /// For spans that will wait long, and seldom grow.
+    pub fn shrink(&mut self) {
+        self.marks.shrink_to_fit();
+        self.more.iter_mut().for_each(|more| more.held.shrink_to_fit());
     }
 
     pub fn into_held(self) -> Vec<Held> {

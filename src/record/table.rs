@@ -113,6 +113,10 @@ impl<T: Keyed> Table<T> {
         self.deadlines.first().map(|(deadline, ..)| *deadline)
     }
 
+    pub fn earliest(&self) -> Option<Place> {
+        self.deadlines.first().map(|(.., place)| *place)
+    }
+
     /// The entry stays, with no deadline.
     pub fn pop_due(&mut self, now: Steady) -> Option<Place> {
         self.next_deadline().filter(|deadline| *deadline <= now)?;

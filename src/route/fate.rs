@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use crate::name::Name;
+use crate::sampling::late::Late;
 use crate::sampling::verdict::Verdict;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -71,6 +72,19 @@ impl Fate {
             Outcome::Decided { verdict, .. } => Some(verdict),
             _ => None,
         }
+    }
+
+    #[inline]
+    pub fn late(&self) -> Option<&Late> {
+        self.verdict()?.late.as_deref()
+    }
+
+    /// As it was before its second look, if it has had one.
+    #[inline]
+    pub fn at_first(&self) -> Option<Self> {
+        let (verdict, closed_by) = (self.late()?.first.clone(), self.closed_by());
+        let outcome = Outcome::Decided { verdict, closed_by, ours: self.is_ours(), requests: 0.0 };
+        Some(Self { app: self.app.clone(), outcome })
     }
 
     pub fn closed_by(&self) -> Option<ClosedBy> {

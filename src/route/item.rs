@@ -12,6 +12,7 @@ use super::stamp::{DecisionSpan, Stamp};
 use crate::config::Signal;
 use crate::memory::Bulk;
 use crate::name::Name;
+use crate::otlp::feedback::Feedback;
 use crate::otlp::origin::{Forwarded, Origin};
 use crate::otlp::shape::Message;
 use crate::otlp::wire;
@@ -61,6 +62,8 @@ pub struct Stamping {
     pub record_id: Option<Box<str>>,
     /// Another span has borne the record's weight.
     pub is_repeated: bool,
+    /// For the root.
+    pub feedback: Option<Feedback>,
     pub decision: Option<Box<DecisionSpan>>,
 }
 
@@ -114,6 +117,10 @@ impl Item {
         self.stamping()?.decision.as_deref()
     }
 
+    fn feedback_bytes(&self) -> usize {
+        self.stamping().and_then(|stamping| stamping.feedback.as_ref()).map_or(0, |feedback| feedback.0.len())
+    }
+
     fn origins(&self) -> impl Iterator<Item = &Origin> {
         self.parcels().iter().map(|parcel| &parcel.origin).chain(self.decision().map(|decision| &decision.origin))
     }
@@ -142,7 +149,7 @@ impl Item {
 
     pub fn bulk(&self) -> Bulk {
         let own = ITEM_BYTES + size_of_val(self.parcels()) + self.decision().map_or(0, DecisionSpan::bytes);
-        self.payloads().fold(Bulk::index(own), |sum, payload| sum + payload.bulk())
+        self.payloads().fold(Bulk::index(own + self.feedback_bytes()), |sum, payload| sum + payload.bulk())
     }
 
     /// About what it adds to a request. The exact size is known only once it has been made into pieces.
@@ -154,7 +161,11 @@ impl Item {
             false => usize::from(stamping.ends_with_root) + usize::from(stamping.decision.is_some()),
         });
         let decision = self.decision().map_or(0, |_| DecisionSpan::USUAL_SIZE);
-        origins + stamps * Stamp::USUAL_SIZE + decision + self.payloads().map(Payload::len).sum::<usize>()
+        origins
+            + stamps * Stamp::USUAL_SIZE
+            + decision
+            + self.feedback_bytes()
+            + self.payloads().map(Payload::len).sum::<usize>()
     }
 
     /// Its spans, or its log events, as they leave. Those in a blob that `load` cannot give are left out.
@@ -176,8 +187,10 @@ impl Item {
                 continue;
             }
             let stamp = stamp.as_ref().filter(|_| is_root || stamping.is_some_and(|how| how.on_every_span));
+            let feedback = stamping.and_then(|how| how.feedback.as_ref()).filter(|_| is_root);
             for span in wire::children(&bytes, SPAN_FIELD) {
-                let piece = Piece::mended(origin.clone(), bytes.slice_ref(span));
+                let span = feedback.map_or_else(|| bytes.slice_ref(span), |feedback| feedback.on(span).into());
+                let piece = Piece::mended(origin.clone(), span);
                 pieces.push(stamp.map(|stamp| stamp.on(&piece)).unwrap_or(piece));
             }
         }

@@ -11,6 +11,7 @@ use super::payload::Payload;
 use super::stamp::DecisionSpan;
 use crate::config::{Exporter, Route, Selection, Signal, WhenFull};
 use crate::name::Name;
+use crate::otlp::feedback::Feedback;
 use crate::otlp::had::Had;
 use crate::otlp::origin::Forwarded;
 use crate::otlp::scan::SpanId;
@@ -54,6 +55,8 @@ pub struct Release<'a> {
     pub tenant: u32,
     pub spans: &'a [Held],
     pub root: Option<SpanId>,
+    /// For the root.
+    pub feedback: Option<&'a Feedback>,
     /// A judge has had the root, and would be paid again for this copy.
     pub is_for_stores: bool,
     /// Set when the record has just closed here.
@@ -81,6 +84,10 @@ impl Lane {
         fate.verdict()
             .is_some_and(|verdict| self.route.decisions.takes(verdict.is_chosen()) && !misleads(verdict.reason))
             && self.serves(fate.app.as_ref())
+    }
+
+    fn takes_late(&self) -> bool {
+        self.route.records == Selection::Chosen
     }
 
     fn takes_logs(&self) -> bool {
@@ -134,6 +141,7 @@ impl Lane {
             extra_prefix: self.stamp_prefix.clone(),
             record_id: (is_further || self.stamp_prefix.is_some()).then(id),
             is_repeated: release.decision.is_none() && !self.route.stamp_all_spans,
+            feedback: release.feedback.filter(|_| ends_with_root).cloned(),
             decision: span.map(Box::new),
         })
     }
@@ -187,6 +195,11 @@ impl Routes {
         })
     }
 
+    /// Whether any exporter would get a record of this app that is chosen late.
+    pub fn takes_late(&self, app: Option<&Name>) -> bool {
+        self.lanes.iter().any(|lane| lane.takes_late() && lane.serves(app))
+    }
+
     pub fn evaluators(&self, app: Option<&Name>) -> u8 {
         self.judging(app).count() as u8
     }
@@ -210,9 +223,16 @@ impl Routes {
     }
 
     pub fn release(&self, release: Release<'_>, items: &mut Items) {
-        let Release { fate, tenant, spans, root, ref decision, .. } = release;
+        let Some(first) = release.fate.at_first() else { return self.release_to(|_| true, &release, items) };
+        // All other exporters have had the first decision, and for them it stands.
+        self.release_to(Lane::takes_late, &release, items);
+        self.release_to(|lane| !lane.takes_late(), &Release { fate: &first.into(), decision: None, ..release }, items);
+    }
+
+    fn release_to(&self, is_for: fn(&Lane) -> bool, release: &Release<'_>, items: &mut Items) {
+        let Release { fate, tenant, spans, root, ref decision, .. } = *release;
         let (essential, closing) = (fate.is_chosen(), decision.as_ref().filter(|_| fate.verdict().is_some()));
-        for lane in &self.lanes {
+        for lane in self.lanes.iter().filter(|lane| is_for(lane)) {
             let decision_span = closing.filter(|_| lane.wants_decision(fate));
             let wants = lane.wants(fate) && (lane.route.records == Selection::All || !release.is_for_stores);
             if !wants && decision_span.is_none() {
@@ -226,7 +246,7 @@ impl Routes {
             let mut parcels = lane.pack(others, essential, items);
             parcels.extend(bearer.map(Parcel::from));
             if let Some(span) = closing.filter(|_| wants && bearer.is_none() && lane.route.records == Selection::All) {
-                let stamping = lane.stamping(&release, false, Some(DecisionSpan { bears_stamp: true, ..span.clone() }));
+                let stamping = lane.stamping(release, false, Some(DecisionSpan { bears_stamp: true, ..span.clone() }));
                 items
                     .push((lane.place, Item { essential, ..Item::of(Cargo::Spans { parcels: Vec::new(), stamping }) }));
             }
@@ -235,7 +255,7 @@ impl Routes {
             if parcels.is_empty() && decision_span.is_none() && record.is_none() {
                 continue;
             }
-            let stamping = lane.stamping(&release, bearer.is_some(), decision_span.cloned());
+            let stamping = lane.stamping(release, bearer.is_some(), decision_span.cloned());
             items.push((lane.place, Item { cargo: Cargo::Spans { parcels, stamping }, record, essential }));
         }
     }

@@ -68,6 +68,7 @@ fn put_attribute(out: &mut Vec<u8>, prefix: &str, key: &str, value: Scalar<'_>) 
 pub struct Stamp<'a> {
     fields: Vec<u8>,
     extra_prefix: Option<&'a str>,
+    is_late: bool,
 }
 
 impl<'a> Stamp<'a> {
@@ -103,7 +104,7 @@ impl<'a> Stamp<'a> {
         for (key, value) in OWN_KEYS.into_iter().zip(own) {
             value.into_iter().for_each(|value| put_attribute(&mut fields, "", key, value));
         }
-        Some(Self { fields, extra_prefix })
+        Some(Self { fields, extra_prefix, is_late: verdict.late.is_some() })
     }
 
     fn replaces(&self, key: &[u8]) -> bool {
@@ -160,7 +161,8 @@ impl DecisionSpan {
         let mut span = Vec::with_capacity(512 + stamp.fields.len());
         put_bytes(&mut span, 1, &self.trace);
         let name: &[u8] = if self.bears_stamp { b"evalsieve.stamp" } else { b"eval_decision" };
-        put_bytes(&mut span, 2, &digest::<8>(&[name, &self.record.0]));
+        // The first decision's span may have gone to the same backend.
+        put_bytes(&mut span, 2, &digest::<8>(&[name, &self.record.0, if stamp.is_late { b"late" } else { b"" }]));
         put_bytes(&mut span, 4, &self.root);
         put_bytes(&mut span, 5, name);
         int32::encode(6, &KIND_INTERNAL, &mut span);

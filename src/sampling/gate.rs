@@ -54,7 +54,7 @@ pub(crate) struct Ticket {
     pub conversation: Option<u64>,
     pub needs_slot: bool,
     pub reservation: Money,
-    evaluators: u8,
+    pub(super) evaluators: u8,
 }
 
 pub(crate) struct Gate {
@@ -187,6 +187,7 @@ impl Gate {
             by_conversation: candidate.by_conversation,
             cause: None,
             day: self.book.day(),
+            late: None,
         };
         if candidate.draw >= configured {
             Sampled::Decided(Verdict { reason: EvalDecisionReason::NotSampled, ..verdict })
@@ -266,11 +267,13 @@ impl Gate {
             self.change(Change::Conversation { id, state: Conversation { admitted: passed_throttle, ..state } });
         }
         let verdict = Verdict { day: self.book.day(), ..ticket.verdict };
-        self.change(Change::Sampled {
-            scope: ticket.scope.clone(),
-            weight: 1.0 / verdict.rate,
-            cut: refusal.is_some(),
-        });
+        if verdict.late.is_none() {
+            self.change(Change::Sampled {
+                scope: ticket.scope.clone(),
+                weight: 1.0 / verdict.rate,
+                cut: refusal.is_some(),
+            });
+        }
         if let Some(cause) = refusal {
             return verdict.skipped_for(cause);
         }

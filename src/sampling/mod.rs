@@ -30,6 +30,7 @@ pub(crate) mod draw;
 mod fair;
 pub(crate) mod figures;
 pub(crate) mod gate;
+pub(crate) mod late;
 pub(crate) mod money;
 mod pacers;
 pub(crate) mod pacing;

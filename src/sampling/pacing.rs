@@ -1,6 +1,7 @@
 //! Pacing: the factor that lowers rates until demand fits what the limits allow.
 
 use super::fair::Factors;
+use super::late::LateUsage;
 use super::money::Money;
 use super::shape::{Asked, Outlook, Present};
 use super::usage::Spend;
@@ -143,6 +144,7 @@ pub(super) struct Pacer {
     pub peers: Peers,
     /// The latest day that lists its app.
     pub listed_on: Option<Day>,
+    pub taken_late: LateUsage,
     /// For fair shares.
     pub versions: Versions,
     pub factors: Option<Pinned<Factors>>,

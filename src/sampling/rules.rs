@@ -160,7 +160,7 @@ impl Match {
     }
 
     /// Whether some record of this app might match.
-    fn may_hold_for(&self, app: &str) -> bool {
+    pub(super) fn may_hold_for(&self, app: &str) -> bool {
         self.allows_app(Some(app)) && (self.any.is_empty() || self.any.iter().any(|choice| choice.may_hold_for(app)))
     }
 
@@ -176,7 +176,7 @@ impl Match {
     }
 
     /// Whether the app's name settles it, with no span seen.
-    fn asks_app_alone(&self) -> bool {
+    pub fn asks_app_alone(&self) -> bool {
         self.levels().all(|level| {
             level.error.is_none()
                 && level.llm.is_none()
@@ -196,6 +196,12 @@ pub(crate) struct Rating<'a> {
     pub paced: bool,
 }
 
+impl Rule {
+    pub fn rating(&self) -> Rating<'_> {
+        Rating { rate: self.rate, rule: Some(&self.name), paced: self.paced }
+    }
+}
+
 impl SamplingConfig {
     /// `None` when the app is out of scope.
     pub(crate) fn rate(&self, facts: &Facts<'_>) -> Option<Rating<'_>> {
@@ -210,7 +216,7 @@ impl SamplingConfig {
     fn rate_by(&self, app: Option<&str>, holds: impl Fn(&Match) -> bool) -> Option<Rating<'_>> {
         let rate = self.app_rate(app)?;
         Some(match self.rules.iter().find(|rule| holds(&rule.matching)) {
-            Some(rule) => Rating { rate: rule.rate, rule: Some(&rule.name), paced: rule.paced },
+            Some(rule) => rule.rating(),
             None => Rating { rate, rule: None, paced: true },
         })
     }

@@ -1,9 +1,11 @@
 //! What the controller answers.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::late::Late;
 use super::money::Money;
 use crate::name::Name;
 use crate::time::Day;
@@ -62,6 +64,8 @@ pub(crate) struct Verdict {
     pub by_conversation: bool,
     pub cause: Option<Cause>,
     pub day: Day,
+    /// Set if it is that of a second look.
+    pub late: Option<Arc<Late>>,
 }
 
 impl Verdict {
@@ -74,6 +78,7 @@ impl Verdict {
             by_conversation: false,
             cause: None,
             day,
+            late: None,
         }
     }
 
@@ -88,6 +93,9 @@ impl Verdict {
 
     /// The value of `evalsieve.detail`.
     pub fn detail(&self) -> Option<&'static str> {
+        if self.late.is_some() && self.is_chosen() {
+            return Some("late");
+        }
         match self.cause? {
             Cause::Paced => Some("paced"),
             Cause::ExporterBacklog => Some("exporter_backlog"),

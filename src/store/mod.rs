@@ -1,6 +1,7 @@
 //! Storage: a journal of the engine's changes, and beside it the files that hold payload.
 
 mod commits;
+mod erasure;
 mod frames;
 mod journal;
 mod opening;

@@ -27,6 +27,8 @@ pub struct PayloadFiles {
     /// The files being filled. What has had to move will likely live long, so it is kept apart from what is new.
     filling: [Option<u32>; 2],
     pub file_size: u64,
+    /// How long a file may be filled.
+    pub fill_for: Millis,
     pub now: Steady,
     /// Placed, and not yet on disk.
     unwritten: Vec<(Address, Arc<Blob>)>,
@@ -45,6 +47,8 @@ struct PayloadFile {
     needs_sync: bool,
     /// When it was begun, or last chosen to be vacated.
     since: Steady,
+    /// When the oldest blob in it was first written, or else when this process found it.
+    oldest: Option<Steady>,
     is_vacating: bool,
     was_vacated: bool,
 }
@@ -61,6 +65,7 @@ pub struct Occupancy {
     pub size: u64,
     pub live: u64,
     pub age: Millis,
+    pub age_of_oldest: Millis,
     pub was_vacated: bool,
 }
 
@@ -74,11 +79,25 @@ impl PayloadFiles {
         for name in volume.names()? {
             let Some(number) = number_in(&name, PREFIX) else { continue };
             let size = volume.open(&name)?.size()?;
-            files.insert(number, PayloadFile { size, exists: true, since: now, ..PayloadFile::default() });
+            files.insert(
+                number,
+                PayloadFile { size, exists: true, since: now, oldest: Some(now), ..PayloadFile::default() },
+            );
         }
         let next_number = files.last_key_value().map_or(1, |(number, _)| number + 1);
         let (filling, unwritten, cached, found) = Default::default();
-        Ok(Self { volume, files, next_number, filling, file_size: 0, now, unwritten, cached, found })
+        Ok(Self {
+            volume,
+            files,
+            next_number,
+            filling,
+            file_size: 0,
+            fill_for: Millis::MAX,
+            now,
+            unwritten,
+            cached,
+            found,
+        })
     }
 
     /// The journal has been read. Returns the numbers of the files that it needs, and that are missing.
@@ -94,7 +113,8 @@ impl PayloadFiles {
     /// Begins another file once the one being filled has this size.
     fn file_to_fill(&mut self, stream: Stream, full_from: u64) -> (u32, &mut PayloadFile) {
         let filling = &mut self.filling[stream as usize];
-        filling.take_if(|number| self.files[number].size >= full_from);
+        let is_old = |file: &PayloadFile| file.size > 0 && self.now.since(file.since) >= self.fill_for;
+        filling.take_if(|number| self.files[number].size >= full_from || is_old(&self.files[number]));
         let number = *filling.get_or_insert_with(|| {
             self.next_number += 1;
             self.next_number - 1
@@ -102,11 +122,12 @@ impl PayloadFiles {
         (number, self.files.entry(number).or_insert_with(|| PayloadFile { since: self.now, ..PayloadFile::default() }))
     }
 
-    fn allot(&mut self, stream: Stream, blob: &Blob) -> (Address, Lease) {
+    fn allot(&mut self, stream: Stream, blob: &Blob, written: Steady) -> (Address, Lease) {
         // A commit may run over a file's size, since room for that was reserved.
         let (number, file) = self.file_to_fill(stream, 2 * self.file_size);
         let address = Address { file: number, offset: file.size as u32 };
         file.size += footprint(blob) as u64;
+        file.oldest = Some(file.oldest.map_or(written, |oldest| oldest.min(written)));
         (address, file.live.lease(footprint(blob)))
     }
 
@@ -119,7 +140,7 @@ impl PayloadFiles {
     fn move_out(&mut self, blob: &Blob, id: Address, from: Address) -> io::Result<Stored> {
         let source = self.files.get_mut(&from.file).ok_or(io::ErrorKind::NotFound)?.open(&*self.volume, from.file)?;
         let bytes = read_blob(source, id, from, blob.len())?;
-        let (address, _pin) = self.allot(Stream::Moved, blob);
+        let (address, _pin) = self.allot(Stream::Moved, blob, self.files[&from.file].oldest.unwrap_or(self.now));
         self.write(address, &[&checksum(id, &bytes), &bytes])?;
         Ok(Stored { id, address, _pin })
     }
@@ -201,6 +222,7 @@ impl PayloadFiles {
             size: file.size,
             live: file.live.total() as u64,
             age: self.now.since(file.since),
+            age_of_oldest: self.now.since(file.oldest.unwrap_or(self.now)),
             was_vacated: file.was_vacated,
         });
         all.filter(|file| (1..file.size).contains(&file.live))
@@ -244,7 +266,7 @@ impl Placer for PayloadFiles {
                 Err(_) => return (id, address),
             },
             None => {
-                let (address, _pin) = self.allot(Stream::New, blob);
+                let (address, _pin) = self.allot(Stream::New, blob, self.now);
                 self.unwritten.push((address, blob.clone()));
                 Stored { id: address, address, _pin }
             }

@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::commits::Signals;
+use super::erasure::Erasure;
 use super::journal::Journal;
 use super::payload::{Occupancy, PayloadFiles};
 use super::volume::Volume;
@@ -45,6 +46,7 @@ pub struct Writer {
     frames: VecDeque<(Vec<u8>, Lease)>,
     last_change: Steady,
     next_checkpoint: Steady,
+    last_sweep: Steady,
     pub(super) fault: Option<String>,
 }
 
@@ -71,6 +73,7 @@ impl Writer {
             frames: VecDeque::new(),
             last_change: now,
             next_checkpoint: now,
+            last_sweep: now,
             fault: None,
         };
         writer.report_space(None);
@@ -85,10 +88,14 @@ impl Writer {
     /// Returns whether all that had changed is on disk.
     pub fn commit(&mut self, now: Steady) -> bool {
         self.payload.now = now;
+        let erasure = Erasure::after(self.keeper.keep_skipped());
+        self.payload.fill_for = erasure.map_or(Millis::MAX, |erasure| erasure.fill_for);
         let dead = self.payload.dead();
         let is_stuck = !self.frames.is_empty();
         if !is_stuck && !self.is_checkpointing && now >= self.next_checkpoint {
-            self.checkpoint_if_due(now.since(self.last_change) >= QUIET);
+            let sweep = erasure.filter(|erasure| now.since(self.last_sweep) >= erasure.sweep_every);
+            self.last_sweep = if sweep.is_some() { now } else { self.last_sweep };
+            self.checkpoint_if_due(now.since(self.last_change) >= QUIET, sweep);
         }
         let cursor = if is_stuck { &mut None } else { &mut self.cursor };
         let Changes { commit, entries, lease } = self.keeper.take_changes(cursor, self.slice);
@@ -164,24 +171,26 @@ impl Writer {
         self.keeper.set_space(Space { room: self.room() as usize, occupied: occupied as usize, fault });
     }
 
-    fn checkpoint_if_due(&mut self, is_quiet: bool) {
+    fn checkpoint_if_due(&mut self, is_quiet: bool, sweep: Option<Erasure>) {
         let (index, is_short) = (self.keeper.index_bytes() as u64, self.occupied() > self.room() / 4 * 3);
         // A restart reads it all, so it is bounded by the memory too.
         let slack = (self.limit / 64).min(self.keeper.shares().limit as u64 / 8).min(32 * MIB as u64);
         let (length, slack) = (self.journal.length, if is_quiet { 0 } else { slack });
         let has_grown = length > (2 * index).max(self.checkpoint_end + slack);
 
-        let (sparse, gain) = self.sparse_files(index, is_short);
+        let (sparse, gain) = self.sparse_files(index, is_short, sweep);
         let worth = if is_short { self.limit / 64 } else { (2 * index).max(self.payload.file_size) };
         let wins_room = gain > if is_quiet { index } else { worth };
-        if has_grown || wins_room || !self.journal.is_complete() {
+        let erases = sweep.is_some() && (length > self.checkpoint_end || !sparse.is_empty());
+        if has_grown || wins_room || erases || !self.journal.is_complete() {
             self.begin_checkpoint(&sparse);
         }
     }
 
     /// The files most worth vacating, as far as there is room to, and how many bytes that would win.
-    fn sparse_files(&self, index: u64, is_short: bool) -> (Vec<u32>, u64) {
+    fn sparse_files(&self, index: u64, is_short: bool, sweep: Option<Erasure>) -> (Vec<u32>, u64) {
         let is_sparse = |file: &Occupancy| match is_short {
+            _ if sweep.is_some_and(|erasure| file.age_of_oldest >= erasure.overdue_after) => true,
             true => file.live < file.size / 16 * 15 && (file.age >= SETTLED || !file.was_vacated),
             false => file.live < file.size / 2 && file.age >= SETTLED,
         };

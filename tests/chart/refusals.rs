@@ -54,6 +54,7 @@ fn values_that_cannot_work_together_name_the_cause() {
         ("{mode: statefulset, config: {storage: {max_size_mib: 5120}}}", "raise persistence.size"),
         ("config: {storage: {directory: /data}}", "no writable volume"),
         ("{config: {storage: {directory: /data2}}, extraVolumeMounts: [{mountPath: /data}]}", "no writable volume"),
+        ("config: {records: {keep_skipped: 2h}}", "keep_skipped keeps records on disk"),
         ("{mode: daemonset, autoscaling: {enabled: true}}", "autoscaling does not apply"),
         ("{mode: daemonset, podDisruptionBudget: {enabled: true}}", "podDisruptionBudget does not apply"),
         ("autoscaling: {enabled: true, minReplicas: 11}", "minReplicas is above"),
@@ -65,6 +66,8 @@ fn values_that_cannot_work_together_name_the_cause() {
         assert_refused(values, cause);
     }
     render("config: {memory_limit_mib: 819}");
+    render("config: {records: {keep_skipped: 0s}}");
+    render("{mode: statefulset, config: {records: {keep_skipped: 2h}}}");
     render("{config: {storage: {directory: /data/spans}}, extraVolumeMounts: [{name: data, mountPath: /data/}]}");
 }
 

@@ -47,6 +47,9 @@ fn the_demo_shows_errors_first_a_budget_that_holds_and_an_honest_mean() {
     assert!((low..=high).contains(&numbers(&output, "the truth")[0]), "{output}");
     assert!(numbers(&output, "plain mean")[0] < low - 0.1, "{output}");
     assert!(output.lines().any(|line| line.contains("  v2 (") && line.contains("WORSE than v1")), "{output}");
+    let [late_mean, late] = numbers(&output, "judged late")[..] else { panic!("{output}") };
+    assert!(late > 20.0 && late_mean < low - 0.1, "{output}");
+    assert_eq!(numbers(&output, "cannot move")[0], numbers(&output, "weighted mean")[0]);
     assert!(output.contains("not judged?\n  over budget: "), "{output}");
 }
 

@@ -12,6 +12,7 @@ mod durability;
 mod field_cases;
 mod fleet;
 mod guards;
+mod late;
 mod page;
 mod problems;
 mod receiving;

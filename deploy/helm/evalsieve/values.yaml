@@ -34,6 +34,8 @@ config:
   #   time_zone: America/Los_Angeles   # the pod's own zone plays no part
   #   pacing: true
   #   share: fair
+  # records:
+  #   keep_skipped: 2h   # for feedback and late errors; needs mode: statefulset, and room in persistence.size
 
 # Without a ledger, each replica has the whole budget and throttle to itself, so the chart refuses
 # such limits on several replicas. Set this if that is what you mean.

@@ -1,7 +1,7 @@
 // The box that says why one record was or was not evaluated.
 
 import { bar, byId, cssPercent, el, empty, facts, fill, name } from "./dom.js";
-import { REASONS, dateTime, percent, sentence, zoneName } from "./format.js";
+import { REASONS, dateTime, percent, score, sentence, zoneName } from "./format.js";
 import { get } from "./service.js";
 
 const STATES = { open: "Still open", not_a_record: "Not a record", unknown: "Not known" };
@@ -34,6 +34,7 @@ function answer(about) {
       ["Rate", reason && [percent(about.sample_rate), isPaced && `, paced from ${percent(about.configured_rate)}`]],
       ["Decided", reason && `${dateTime(about.at_ms)} ${zoneName()}`],
       ["Closed by", about.closed_by?.replaceAll("_", " ")],
+      ["Scores", Object.entries(about.scores ?? {}).map(([metric, value]) => `${metric} ${score(value)}`).join(", ")],
     ]),
   ];
 }

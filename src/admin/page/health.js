@@ -53,8 +53,15 @@ function exporterRows(exporter, problems) {
 
 const share = (part) => `${mebibytes(part.used_bytes)} of ${mebibytes(part.limit_bytes)}`;
 
+function kept(late) {
+  const [reach, wanted] = [late.kept_horizon_seconds, late.keep_skipped_seconds].map((seconds) => duration(seconds * 1000));
+  const early = late.crowded_out > 0 ? `; ${count(late.crowded_out)} let go early for lack of room` : "";
+  const chosen = `${count(late.decisions.evaluated)} chosen late`;
+  return `${counted(late.kept, "skipped record")}, reaching back ${reach} of ${wanted}; ${chosen}${early}`;
+}
+
 function service(status) {
-  const { problems, memory, storage, ledger, records, spans, budget, signals } = status;
+  const { problems, memory, storage, ledger, records, spans, budget, signals, late } = status;
   const horizons = [records.chosen_horizon_seconds, records.skipped_horizon_seconds];
   const remembered = horizons.map((seconds) => duration(seconds * 1000));
   return facts([
@@ -65,6 +72,8 @@ function service(status) {
     ["Open records", count(records.open)],
     ["Closed by", causes(records.closed_by)],
     ["Remembers", `chosen records for ${remembered[0]}, skipped for ${remembered[1]}`],
+    ["Keeps", late.keep_skipped_seconds > 0 && kept(late)],
+    ["Feedback", causes(late.feedback)],
     ["Refused spans", causes(spans.refused_by_reason)],
     ["Refused requests", spans.refused_requests > 0 && count(spans.refused_requests)],
     ["Cost of a record", budget.expected_cost_usd && `about ${usd(budget.expected_cost_usd)}`],

@@ -8,13 +8,13 @@ const RECENT_SHOWN = 8;
 let isPaused = false;
 let listed = [];
 
-function row({ record_id: id, app, at_ms: at, sample_rate: rate, eval_decision_reason: reason }) {
+function row({ record_id: id, app, at_ms: at, sample_rate: rate, eval_decision_reason: reason, late }) {
   const cells = [
     el("time.quiet", clockSeconds(at)),
     el("span.id", name(id)),
     el("span.app", appName(app)),
     el("span.number.quiet.wide", { title: "The rate applied" }, percent(rate)),
-    key(reason, REASONS[reason]),
+    key(reason, late ? `${REASONS[reason]} late` : REASONS[reason]),
   ];
   return el("li", el("button", { type: "button", value: id }, cells));
 }

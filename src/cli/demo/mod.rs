@@ -7,6 +7,7 @@ mod past;
 mod serve;
 mod tour;
 mod trace;
+mod users;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -35,6 +36,8 @@ pub enum DemoError {
     Sdk(#[from] opentelemetry_otlp::ExporterBuildError),
     #[error("the demo's spans did not all arrive: {decided} of {sent} requests were decided")]
     Stalled { decided: u64, sent: u64 },
+    #[error("cannot post the demo's feedback: {0}")]
+    Feedback(Box<dyn std::error::Error + Send + Sync>),
     #[error("cannot play the day so far: {0}")]
     History(Box<dyn std::error::Error + Send + Sync>),
 }
@@ -47,7 +50,7 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
 /// `sampling` is that section of the file.
 fn settings(sampling: &str, judge: &Judge) -> Result<Settings, Failure> {
     let yaml = format!(
-        "receivers: {{otlp: {{protocols: {{grpc: {{endpoint: '{FREE_PORT}'}}}}}}}}
+        "receivers: {{otlp: {{protocols: {{grpc: {{endpoint: '{FREE_PORT}'}}, http: {{endpoint: '{FREE_PORT}'}}}}}}}}
 admin: {{endpoint: '{FREE_PORT}'}}
 records: {{settle: 500ms}}
 exporters:

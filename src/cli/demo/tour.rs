@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::apps::{App, Dice, Request};
 use super::judge::{Judge, PRICE_USD};
 use super::trace::Sdk;
+use super::users::{FEEDBACK, complain};
 use super::{DemoError, receiver, settings};
 use crate::cli::figures::{count, percent, usd};
 use crate::cli::scores::comparison;
@@ -31,6 +32,8 @@ const CRAWLER: App = App { name: "crawler", failures: 0.0, quality: 0.6, version
 const REQUESTS_EACH: usize = 5000;
 const RATE: f64 = 0.05;
 const CRAWLER_BUDGET_USD: f64 = 1.0;
+/// Users press thumbs-down on answers that are worse than this.
+const BEARABLE: f64 = 0.61;
 const SEED: u64 = 1;
 
 const POLL: Duration = Duration::from_millis(50);
@@ -62,17 +65,31 @@ async fn play(requests: &[Request]) -> Result<Option<String>, Failure> {
   sample_rate: {RATE}
   cost_estimate: {PRICE_USD}
   per_app: {{crawler: {{cost_budget: {CRAWLER_BUDGET_USD}}}}}
-  rules: [{{name: errors, match: {{error: true}}, sample_rate: 1.0}}]"
+  rules:
+    - {{name: errors, match: {{error: true}}, sample_rate: 1.0}}
+    - {{name: complaints, match: {{app: shop, attributes: {{{FEEDBACK}: down}}}}, sample_rate: 1.0}}"
     );
     let mut judge = Judge::bind().await?;
-    let service = Service::start(settings(&sampling, &judge)?).await?;
+    let mut settings = settings(&sampling, &judge)?;
+    // So few fit in memory, and the demo leaves nothing on disk.
+    settings.records.keep_skipped = Duration::from_secs(3600);
+    let service = Service::start(settings).await?;
     judge.start(receiver(&service))?;
     let sdk = Sdk::new("apps", receiver(&service))?;
     requests.iter().for_each(|request| sdk.send(request.trace()));
-    let status = once_judged(&service.engine.observer(), requests.len() as u64).await?;
+    let (observer, sent) = (service.engine.observer(), requests.len() as u64);
+    let status = once_judged(&observer, sent).await?;
+    let mut lines = outcome(&status, &observer, requests);
+
+    let is_poor = |request: &&Request| request.app == SHOP.name && !request.failed && request.quality < BEARABLE;
+    let disliked = Vec::from_iter(requests.iter().filter(is_poor));
+    let receiver = service.http_address().expect("the demo's configuration has an HTTP receiver");
+    complain(receiver, &disliked).await.map_err(DemoError::Feedback)?;
+    lines.extend(second_look(&once_judged(&observer, sent).await?, &observer, &disliked));
+    lines.push("\nTo watch a day's spend and an alarm on the status page: evalsieve demo --serve".into());
     judge.stop().await;
     let is_one_day = Wall(status.started_ms).day() == clock::now().wall.day();
-    Ok(is_one_day.then(|| outcome(&status, &service.engine.observer(), requests)))
+    Ok(is_one_day.then(|| lines.join("\n")))
 }
 
 async fn once_judged(observer: &Observer, sent: u64) -> Result<Status, DemoError> {
@@ -80,7 +97,8 @@ async fn once_judged(observer: &Observer, sent: u64) -> Result<Status, DemoError
     loop {
         let status = observer.status(clock::now());
         let decided = status.decisions.values().sum();
-        if decided == sent && status.budget.cost_reports["counted"] == status.decisions[&Evaluated] {
+        let chosen = status.decisions[&Evaluated] + status.late.decisions[&Evaluated];
+        if decided == sent && status.budget.cost_reports["counted"] == chosen {
             return Ok(status);
         }
         if Instant::now() > deadline {
@@ -90,7 +108,7 @@ async fn once_judged(observer: &Observer, sent: u64) -> Result<Status, DemoError
     }
 }
 
-fn outcome(status: &Status, observer: &Observer, requests: &[Request]) -> String {
+fn outcome(status: &Status, observer: &Observer, requests: &[Request]) -> Vec<String> {
     let judged =
         |decisions: &Reasons| format!("{} of {}", count(decisions[&Evaluated]), count(decisions.values().sum()));
     let mut lines = vec![format!(
@@ -134,8 +152,23 @@ fn outcome(status: &Status, observer: &Observer, requests: &[Request]) -> String
     if let Some(skipped) = requests.iter().rfind(|request| reason(request) == Some(OverBudget)) {
         lines.push(format!("\nWhy was {} not judged?\n  {}", skipped.id, explain(skipped).explanation));
     }
-    lines.push("\nTo watch a day's spend and an alarm on the status page: evalsieve demo --serve".into());
-    lines.join("\n")
+    lines
+}
+
+fn second_look(status: &Status, observer: &Observer, disliked: &[&Request]) -> Vec<String> {
+    let explained = disliked.iter().map(|request| observer.explain(&request.id, None, clock::now()));
+    let scores = Vec::from_iter(explained.filter(|it| it.first.is_some()).flat_map(|it| it.scores.into_values()));
+    let mut lines = vec![
+        format!("\nLater, users press thumbs-down on {} of shop's answers.", count(disliked.len() as u64)),
+        format!(
+            "  {:.3}  the mean score of the {} that had been skipped, and were judged late",
+            scores.iter().sum::<f64>() / scores.len() as f64,
+            count(status.late.decisions[&Evaluated])
+        ),
+    ];
+    let shop = status.scores.iter().filter(|score| score.app == SHOP.name);
+    lines.extend(shop.map(|score| format!("  {:.3}  shop's mean, which complaints cannot move", score.mean)));
+    lines
 }
 
 fn versions(observer: &Observer) -> Vec<String> {

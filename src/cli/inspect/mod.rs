@@ -68,7 +68,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         Seen::Logs(request) => survey.borrow_mut().take_logs(request),
     };
     feed.run_watched(watch, |_| {
-        for (_, ruling) in engine.take_rulings() {
+        for (_, ruling) in engine.take_rulings().iter().filter(|(_, ruling)| ruling.fate.late().is_none()) {
             survey.borrow_mut().take_record(ruling.id, ruling.fate.app.as_deref().unwrap_or_default());
         }
         Ok(())

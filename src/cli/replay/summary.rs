@@ -25,17 +25,20 @@ pub struct Summary<'a> {
 struct Line {
     counters: Counters,
     sample: Sample,
+    /// They cost as much as others, and tell nothing of the mean.
+    chosen_late: u64,
 }
 
 impl Line {
     fn spent(&self, price: Option<Money>) -> Option<Money> {
-        price.map(|price| Money(price.0.saturating_mul(self.sample.chosen)))
+        price.map(|price| Money(price.0.saturating_mul(self.sample.chosen + self.chosen_late)))
     }
 
     fn json(&self, price: Option<Money>) -> Value {
         json!({
             "records": self.sample.records,
             "decisions": reasons([&self.counters].into_iter()),
+            "chosen_late": self.chosen_late,
             "spent_usd": self.spent(price).map(Money::usd),
             "effective_samples": self.sample.effective(),
         })
@@ -65,7 +68,7 @@ impl<'a> Summary<'a> {
         Self { config, total, apps, days, hours }
     }
 
-    pub fn add(&mut self, Decided { app, at_ms, sample_rate, eval_decision_reason: reason, .. }: Decided) {
+    pub fn add(&mut self, Decided { app, at_ms, sample_rate, eval_decision_reason: reason, late, .. }: Decided) {
         let app = Some(app.unwrap_or_default()).filter(|app| self.apps.len() < MAX_APPS || self.apps.contains_key(app));
         let (calendar, at) = (&self.config.calendar, Wall(at_ms));
         for line in [
@@ -74,8 +77,12 @@ impl<'a> Summary<'a> {
             self.days.entry(calendar.day_of(at)).or_default(),
             self.hours.entry(calendar.start_of_hour(at)).or_default(),
         ] {
-            line.counters.add(reason, 1);
-            line.sample.add(reason, sample_rate);
+            if late {
+                line.chosen_late += u64::from(reason.is_chosen());
+            } else {
+                line.counters.add(reason, 1);
+                line.sample.add(reason, sample_rate);
+            }
         }
     }
 
@@ -135,6 +142,12 @@ impl<'a> Summary<'a> {
         let pricing = price.map_or("Set sampling.cost_estimate to see the spend.".into(), |price| {
             format!("Each chosen record is priced at {price}, the cost_estimate.")
         });
+        let late = match self.total.chosen_late {
+            0 => String::new(),
+            count => {
+                format!("Skipped at first and chosen late: {count}. They are in the spend, and in no other column.\n")
+            }
+        };
         let worth = format!(
             "Worth {}: at 1, the scores would tell as much as this money can buy. Effective is how many records, drawn \
              at one rate, would tell as much as those chosen.",
@@ -144,7 +157,7 @@ impl<'a> Summary<'a> {
             table("app", &["effective"], apps.chain([row("(all)".into(), &self.total)])),
             table(&format!("hour ({})", calendar.name()), &[], hours),
             table(&format!("day ({})", calendar.name()), &["effective", "worth"], days),
-            format!("{worth}\n{pricing}"),
+            format!("{worth}\n{late}{pricing}"),
         ]
         .join("\n\n")
     }

@@ -95,6 +95,7 @@ fn records(records: &Field, problems: &Problems) -> Records {
         settle: duration("settle"),
         remote_settle: duration("remote_settle"),
         llm_wait: duration("llm_wait"),
+        keep_skipped: duration("keep_skipped"),
         idle: duration("idle"),
         max_age: duration("max_age"),
         max_size: records.at("max_size_mib").size(MIB),

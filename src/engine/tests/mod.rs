@@ -5,6 +5,8 @@ mod closing;
 mod costs;
 mod faults;
 mod grouping;
+pub mod late;
+mod late_days;
 mod model;
 mod news;
 mod oracle;

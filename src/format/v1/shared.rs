@@ -137,6 +137,7 @@ impl From<MemoV1> for Memo {
                     by_conversation: verdict.by_conversation,
                     cause: verdict.cause.map(Into::into),
                     day: verdict.day,
+                    late: None,
                 },
                 closed_by: closed_by.map(|closed_by| value(&CLOSINGS, closed_by)),
                 ours,

@@ -38,7 +38,16 @@ pub fn decided(verdict: Verdict) -> Memo {
 
 pub fn chosen() -> Verdict {
     let (reason, rule) = (EvalDecisionReason::Evaluated, Some(Name::new("errors")));
-    Verdict { reason, rate: 0.25, configured_rate: Some(0.5), rule, by_conversation: true, cause: None, day: 20_000 }
+    Verdict {
+        reason,
+        rate: 0.25,
+        configured_rate: Some(0.5),
+        rule,
+        by_conversation: true,
+        cause: None,
+        day: 20_000,
+        late: None,
+    }
 }
 
 /// What a replica tells of a record whose every fact is set.

@@ -38,6 +38,7 @@ pub fn keys() -> Keys {
         settle: Default::default(),
         remote_settle: Default::default(),
         llm_wait: Default::default(),
+        keep_skipped: Default::default(),
         idle: Default::default(),
         max_age: Default::default(),
         max_size: 0,

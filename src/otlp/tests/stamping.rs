@@ -36,6 +36,7 @@ fn a_stamp_replaces_any_earlier_one_and_changes_nothing_else() {
             extra_prefix: Some(Name::new("langfuse.")),
             record_id: None,
             is_repeated: false,
+            feedback: None,
             decision: None,
         };
         let stamp = Stamp::new(&how).unwrap();

@@ -1,6 +1,7 @@
 mod damage;
 mod disk;
 mod formats;
+mod kept;
 mod power_cuts;
 mod reopening;
 mod space;

@@ -4,6 +4,7 @@ mod faults;
 mod fitness;
 mod handover;
 mod history;
+mod late;
 mod security;
 mod sharing;
 mod upgrade;

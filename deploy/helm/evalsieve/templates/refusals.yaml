@@ -37,6 +37,8 @@
   {{- if not $writable -}}
     {{- fail "config.storage.directory is on no writable volume: set mode=statefulset, or mount one with extraVolumes and extraVolumeMounts" -}}
   {{- end -}}
+{{- else if regexMatch "^[0.]*[1-9]" (toString (($config.records).keep_skipped | default "")) -}}
+  {{- fail "config.records.keep_skipped keeps records on disk, and there is none: set mode=statefulset, or config.storage on a volume of your own" -}}
 {{- end -}}
 
 {{- range list "autoscaling" "podDisruptionBudget" -}}
