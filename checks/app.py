@@ -46,7 +46,9 @@ def main() -> None:
         return completion.choices[0].message.content
 
     for number in range(int(os.environ["RECORDS"])):
-        answer(f"When does the café open on day {number}?")
+        # The filters must not be misled by the word that the stamp uses.
+        topic = "refund" if number % 5 == 0 else "order"
+        answer(f"Has the café evaluated {topic} {number}?")
     provider.shutdown()
 
 

@@ -42,8 +42,16 @@ def phoenix(own_network, tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="module")
+def model():
+    with MockModel() as model:
+        threading.Thread(target=model.serve_forever).start()
+        yield model
+        model.shutdown()
+
+
 @pytest.fixture
-def run_app(tmp_path):
+def run_app(model, tmp_path):
     """Runs the app to its end, and returns the trace and span ids that it sent."""
 
     def run(endpoint, protocol="grpc", project="default"):
@@ -65,7 +73,4 @@ def run_app(tmp_path):
         assert len(sent) == 3 * RECORDS
         return sent
 
-    with MockModel() as model:
-        threading.Thread(target=model.serve_forever).start()
-        yield run
-        model.shutdown()
+    return run

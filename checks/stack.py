@@ -1,13 +1,24 @@
-"""What the checks share: the shipped files, and Phoenix's API."""
+"""What the checks share: the shipped files, a fleet, and Phoenix's API."""
 
 import hashlib
+import re
 import uuid
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import urllib3
 import yaml
-from harness import PATIENCE_SECONDS, REPO, Evalsieve, read_yaml, wait_for
+from harness import (
+    PATIENCE_SECONDS,
+    REPO,
+    Evalsieve,
+    Process,
+    free_port,
+    is_listening,
+    read_yaml,
+    wait_for,
+)
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
@@ -26,12 +37,79 @@ SpanIds = list[tuple[str, str]]
 """Sorted pairs of trace id and span id."""
 
 
-def start_shipped(folder: Path, name: str, **replaced: object) -> Evalsieve:
-    """Runs a file of config/, without pacing: its rate would depend on the hour."""
+def shipped(name: str, **replaced: object) -> Any:
+    """A file of config/, without pacing: its rate would depend on the hour."""
     settings = read_yaml(CONFIG / name) | replaced
     settings["sampling"]["pacing"] = False
-    (folder / name).write_text(yaml.safe_dump(settings))
+    for source in settings.get("sources", {}).values():
+        source["interval"] = "2s"
+    return settings
+
+
+def start_shipped(folder: Path, name: str, **replaced: object) -> Evalsieve:
+    (folder / name).write_text(yaml.safe_dump(shipped(name, **replaced)))
     return Evalsieve(folder / "evalsieve", folder / name)
+
+
+def documented_filter(platform: str) -> str:
+    """The filter in the shipped file's comment, which the docs must give too."""
+    comments = (CONFIG / f"{platform}-all.yaml").read_text()
+    [condition] = re.findall(r"^# +(.*eval_decision_reason.*)$", comments, re.MULTILINE)
+    assert f"`{condition}`" in PLATFORMS_PAGE.read_text()
+    return str(condition)
+
+
+def send_calls(service: Evalsieve, count: int, name: str = "chat") -> None:
+    """Traces of one model call each. Every fifth is about a refund."""
+    provider = TracerProvider(resource=Resource({"service.name": "helpdesk"}))
+    exporter = OTLPSpanExporter(f"{service.http}/v1/traces")
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    for number in range(count):
+        attributes = {
+            "openinference.span.kind": "LLM",
+            "input.value": f"Where is my {'parcel' if number % 5 else 'refund'}?",
+            # The filters must not be misled by the word that the stamp uses.
+            "output.value": "Your request is being evaluated.",
+        }
+        provider.get_tracer("checks").start_span(name, attributes=attributes).end()
+
+
+def scores_of(service: Evalsieve) -> dict[tuple[str, str], tuple[int, float]]:
+    """The count and mean of each app and metric."""
+    rows = service.status()["scores"]
+    return {(row["app"], row["metric"]): (row["count"], row["mean"]) for row in rows}
+
+
+def weighted_mean(scores_and_rates: list[tuple[float, float]]) -> float:
+    total = sum(score / rate for score, rate in scores_and_rates)
+    return total / sum(1 / rate for _, rate in scores_and_rates)
+
+
+class Fleet(ExitStack):
+    """Replicas that each have storage. More than one share a real Valkey."""
+
+    def __init__(self, folder: Path, settings: Any, size: int) -> None:
+        super().__init__()
+        self._folder, self._settings = folder, settings
+        if size > 1:
+            port = free_port()
+            command = ["valkey-server", "--bind", "127.0.0.1", "--port", str(port)]
+            valkey = self.enter_context(Process(folder / "valkey", command))
+            valkey.wait_until("it listened", lambda: is_listening(port))
+            self._settings = settings | {"ledger": {"url": f"redis://127.0.0.1:{port}"}}
+        self.replicas = [self._start(place) for place in range(size)]
+
+    def decided(self, reason: str) -> int:
+        """Since each replica last started."""
+        return sum(each.status()["decisions"][reason] for each in self.replicas)
+
+    def kill_and_restart_one(self) -> None:
+        self.replicas[0].__exit__()
+        self.replicas[0] = self._start(0)
+
+    def _start(self, place: int) -> Evalsieve:
+        folder = self._folder / f"replica-{place}"
+        return self.enter_context(Evalsieve.on_free_ports(folder, self._settings))
 
 
 def wait_for_decisions(service: Evalsieve) -> None:

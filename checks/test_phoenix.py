@@ -1,25 +1,27 @@
 """An OpenInference app, evalsieve with the shipped files, and a real Phoenix."""
 
-import re
 import sys
-from statistics import fmean
+from pathlib import Path
 
 import pytest
-from harness import REPO, Process, wait_for
+from harness import Process, wait_for
 from stack import (
-    CONFIG,
     PHOENIX,
-    PLATFORMS_PAGE,
     RATE,
     STAMP,
+    Fleet,
     ask_phoenix,
     chosen_among,
+    documented_filter,
     filtered,
     ids_of,
+    scores_of,
+    shipped,
     spans_in,
     start_shipped,
     wait_for_decisions,
     wait_for_phoenix,
+    weighted_mean,
 )
 
 pytestmark = pytest.mark.usefixtures("phoenix")
@@ -27,14 +29,6 @@ pytestmark = pytest.mark.usefixtures("phoenix")
 
 def roots_of(spans):
     return [span for span in spans if span["parent_id"] is None]
-
-
-def documented_filter():
-    """The filter in the shipped file's comment, which the docs must give too."""
-    comments = (CONFIG / "phoenix-all.yaml").read_text()
-    [condition] = re.findall(r"^# +(.*eval_decision_reason.*)$", comments, re.MULTILINE)
-    assert f"`{condition}`" in PLATFORMS_PAGE.read_text()
-    return condition
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
@@ -75,60 +69,67 @@ def test_the_documented_filter_finds_exactly_the_chosen(run_app, tmp_path):
     spans = spans_in("all")
     assert ids_of(spans) == sent
     roots = ids_of(roots_of(spans))
-    assert filtered("all", documented_filter()) == chosen_among(roots)
+    assert filtered("all", documented_filter("phoenix")) == chosen_among(roots)
 
 
-def annotate(level, target, name, **result):
+def annotate_trace(span, name, kind, score):
     note = {
-        f"{level}_id": target["context"][f"{level}_id"],
+        "trace_id": span["context"]["trace_id"],
         "name": name,
-        "annotator_kind": "LLM",
-        "result": result,
+        "annotator_kind": kind,
+        "result": {"score": score},
     }
-    ask_phoenix(f"/v1/{level}_annotations?sync=true", {"data": [note]})
+    ask_phoenix("/v1/trace_annotations?sync=true", {"data": [note]})
 
 
-def poll(tmp_path, service, project):
-    command = [
-        sys.executable,
-        REPO / "examples/with_phoenix/poll_scores.py",
-        f"--phoenix={PHOENIX}",
-        f"--project={project}",
-        f"--evalsieve={service.http}",
-        "--once",
+@pytest.mark.parametrize("size", [1, 2])
+def test_the_scores_of_phoenix_evals_come_back_weighted(size, model, run_app, tmp_path):
+    project = f"scored-by-{size}"
+    settings = shipped("phoenix-chosen.yaml")
+    refunds = {"attributes": {"input.value": {"regex": "refund"}}}
+    settings["sampling"]["rules"] = [
+        {"name": "refunds", "match": refunds, "sample_rate": 0.5}
     ]
-    with Process(tmp_path / "poller", command) as poller:
-        poller.finish()
-    scores = service.status()["scores"]
-    return {(s["app"], s["metric"]): (s["count"], s["mean"]) for s in scores}
+    with Fleet(tmp_path, settings, size) as fleet:
+        for replica in fleet.replicas:
+            run_app(replica.grpc, project=project)
+            wait_for_decisions(replica)
+        chosen = fleet.decided("evaluated")
+        wait_for("every span", lambda: len(spans_in(project)) == 3 * chosen)
+        roots = roots_of(spans_in(project))
+        for root in roots:
+            annotate_trace(root, "brief", "CODE", 0.75)
+            annotate_trace(root, "thumb", "HUMAN", 0)
+        wait_for("a first score", lambda: scores_of(fleet.replicas[0]))
+        fleet.kill_and_restart_one()
 
-
-def test_the_pollers_scores_appear_in_the_status_once(run_app, tmp_path):
-    with start_shipped(tmp_path, "phoenix-all.yaml") as service:
-        sent = run_app(service.grpc, project="scored")
-        wait_for("every span", lambda: len(spans_in("scored")) == len(sent))
-        spans = spans_in("scored")
-        chosen = [span for span in spans if ids_of([span])[0] in chosen_among(sent)]
-        roots = roots_of(chosen)
-        assert poll(tmp_path, service, "scored") == {}
-
-        helpfulness = [number % 4 / 4 for number in range(len(roots))]
-        for root, score in zip(roots, helpfulness, strict=True):
-            annotate("trace", root, "helpfulness", score=score)
-            annotate("span", root, "tone", label="polite")
-        for span in chosen:
-            if span["span_kind"] == "LLM":
-                annotate("span", span, "faithfulness", score=0.75)
-        skipped = next(root for root in roots_of(spans) if root not in roots)
-        annotate("trace", skipped, "helpfulness", score=100)
-
-        expected = {
-            ("helpdesk", "helpfulness"): (
-                len(roots),
-                pytest.approx(fmean(helpfulness)),
-            ),
-            ("helpdesk", "faithfulness"): (len(roots), pytest.approx(0.75)),
+        job = [sys.executable, Path(__file__).with_name("phoenix_judge.py"), project]
+        env = {
+            "OPENAI_BASE_URL": model.url,
+            "OPENAI_API_KEY": "mock",
+            "PHOENIX_COLLECTOR_ENDPOINT": PHOENIX,
+            "PHOENIX_TELEMETRY_ENABLED": "false",
         }
-        assert poll(tmp_path, service, "scored") == expected
-        # A new process, which posts every score again.
-        assert poll(tmp_path, service, "scored") == expected
+        with Process(tmp_path / "judge", job, env) as judge:
+            judge.finish()
+
+        rates = {
+            root["context"]["trace_id"]: root["attributes"][STAMP + "sample_rate"]
+            for root in roots
+        }
+        judged = []
+        for span in spans_in(project):
+            path = f"/v1/projects/{project}/span_annotations"
+            notes = ask_phoenix(f"{path}?span_ids={span['context']['span_id']}")
+            rate = rates[span["context"]["trace_id"]]
+            judged += [(note["result"]["score"], rate) for note in notes["data"]]
+        assert len(judged) == chosen
+        assert set(judged) == {(0, 0.5), (1, RATE)}
+        expected = {
+            (project, "brief"): (chosen, pytest.approx(0.75)),
+            (project, "helpful"): (chosen, pytest.approx(weighted_mean(judged))),
+        }
+        wait_for(
+            f"{expected} at every replica",
+            lambda: all(scores_of(each) == expected for each in fleet.replicas),
+        )

@@ -28,4 +28,6 @@ exporters:
       x-bt-parent: ${env:BRAINTRUST_PARENT}
     max_request_size: 10000000  # it takes 10 MB
     records: chosen
+    attach_logs: true  # prompts that an app sends as log events go on their spans
     stamp_prefix: braintrust.metadata.
+    # redact: {values: [email, card, phone]}

@@ -31,5 +31,14 @@ exporters:
       x-langfuse-ingestion-version: "4"
     max_request_size: 5000000  # its cloud takes 5 MB
     records: all
+    attach_logs: true  # prompts that an app sends as log events go on their spans
     stamp_prefix: langfuse.trace.metadata.
     stamp_spans: all  # Langfuse filters single observations, so each needs the stamp
+    # redact: {values: [email, card, phone]}
+
+sources:
+  langfuse:  # brings back its evaluators' scores
+    endpoint: ${env:LANGFUSE_BASE_URL:-https://cloud.langfuse.com}
+    headers:
+      authorization: Basic ${env:LANGFUSE_AUTH}
+    interval: 1m  # its smallest plan allows 30 calls a minute

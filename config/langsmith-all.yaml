@@ -30,4 +30,6 @@ exporters:
       langsmith-project: ${env:LANGSMITH_PROJECT:-default}
     max_request_size: 20000000  # as its own SDK sends
     records: all
+    attach_logs: true  # prompts that an app sends as log events go on their spans
     stamp_prefix: langsmith.metadata.
+    # redact: {values: [email, card, phone]}

@@ -16,7 +16,7 @@ sampling:
   rules:
     - {name: errors, match: {error: true}, sample_rate: 1.0, paced: false}
   cost_budget: 20       # USD a day
-  cost_estimate: 0.004  # USD a record; with no cost reported, this is the price: 5,000 records a day
+  cost_estimate: 0.004  # USD a record, until MLflow has said what its judges cost
   pacing: true
 
 storage:
@@ -29,3 +29,9 @@ exporters:
       x-mlflow-experiment-id: ${env:MLFLOW_EXPERIMENT_ID:-0}
     max_request_size: 20971520  # it takes 100 MB, so one long prompt need not be lost
     records: chosen
+    attach_logs: true  # prompts that an app sends as log events go on their spans
+    # redact: {values: [email, card, phone]}
+
+sources:
+  mlflow:  # brings back its judges' scores, and what they cost
+    endpoint: ${env:MLFLOW_TRACKING_URI:-http://localhost:5000}

@@ -29,4 +29,6 @@ exporters:
       comet-workspace: ${env:OPIK_WORKSPACE:-}
       projectname: ${env:OPIK_PROJECT_NAME:-}
     records: all
+    attach_logs: true  # prompts that an app sends as log events go on their spans
     stamp_prefix: opik.metadata.
+    # redact: {values: [email, card, phone]}

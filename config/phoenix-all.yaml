@@ -28,3 +28,10 @@ exporters:
     # headers: {authorization: "Bearer ${env:PHOENIX_API_KEY}"}
     max_request_size: 20971520  # so that one long prompt is not lost
     records: all
+    attach_logs: true  # prompts that an app sends as log events go on their spans
+    # redact: {values: [email, card, phone]}
+
+sources:
+  phoenix:  # brings back the annotations of your evaluation job, as scores
+    endpoint: ${env:PHOENIX_COLLECTOR_ENDPOINT:-http://localhost:6006}
+    # headers: {authorization: "Bearer ${env:PHOENIX_API_KEY}"}

@@ -4,15 +4,26 @@ import argparse
 import json
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from typing import Any
 
 PROMPT_TOKENS = 1000
 COMPLETION_TOKENS = 100
 # A TruLens judge reads this as 2 out of 3.
 REPLY = "Score: 2"
+# A judge that asks for JSON is told that whatever mentions this is bad.
+SORE_POINT = "refund"
+
+
+def reply_to(request: dict[str, Any]) -> str:
+    schema = request.get("response_format", {}).get("json_schema")
+    if not schema:
+        return REPLY
+    verdict = "no" if SORE_POINT in json.dumps(request["messages"]) else "yes"
+    return json.dumps(dict.fromkeys(schema["schema"]["properties"], verdict))
 
 
 class MockModel(HTTPServer):
-    """Gives every prompt the same reply and usage, and counts its calls."""
+    """Gives every prompt a fixed reply and usage, and counts its calls."""
 
     def __init__(self, port: int = 0) -> None:
         self.calls = 0
@@ -29,7 +40,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404, "only /v1/chat/completions is served")
             return
         self.server.calls += 1
-        message = {"role": "assistant", "content": REPLY}
+        message = {"role": "assistant", "content": reply_to(request)}
         completion = {
             "id": f"chatcmpl-{self.server.calls}",
             "object": "chat.completion",

@@ -85,10 +85,7 @@ impl Process {
             let schedstat = fs::read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
             living += first_number(&schedstat).unwrap_or_default();
         }
-        let stat = fs::read_to_string(self.path("stat"))?;
-        let after_name = stat.rsplit(')').next().unwrap_or_default();
-        let ticks: u64 = after_name.split_whitespace().skip(11).take(2).filter_map(first_number).sum();
-        Ok(Duration::from_nanos(living).max(TICK * ticks as u32))
+        Ok(Duration::from_nanos(living).max(cpu_in(&fs::read_to_string(self.path("stat"))?, 11)))
     }
 
     pub fn peak_memory(&self) -> Result<u64> {
@@ -122,6 +119,17 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.child.kill().and_then(|()| self.child.wait()).ok();
     }
+}
+
+/// User and system time of all the children that have been waited for.
+pub fn children_cpu() -> Result<Duration> {
+    Ok(cpu_in(&fs::read_to_string("/proc/self/stat")?, 13))
+}
+
+/// The sum of two neighbouring fields of a `stat` file, counted from after the process's name.
+fn cpu_in(stat: &str, first: usize) -> Duration {
+    let after_name = stat.rsplit(')').next().unwrap_or_default();
+    TICK * after_name.split_whitespace().skip(first).take(2).filter_map(first_number).sum::<u64>() as u32
 }
 
 /// The number on the line `name: 123`.

@@ -18,6 +18,7 @@ use crate::clock;
 use crate::config::Telemetry;
 use crate::engine::Observer;
 use crate::engine::problems::ProblemKind;
+use crate::engine::sourcing::SourceStatus;
 use crate::engine::status::{Counts, Exporter, Status};
 use crate::quality::{Row, Total};
 
@@ -57,6 +58,13 @@ const COUNTERS: &[Instrument] = &[
     }),
     ("exporter.failures", "Failed attempts to export.", |status| {
         exporters(status, |exporter| exporter.failures as f64)
+    }),
+    ("redactions", "What an exporter took out of the requests that it delivered.", redactions),
+    ("source.failures", "Failed rounds of reading scores back.", |status| {
+        sources(status, |source| source.failures as f64)
+    }),
+    ("source.scores", "Scores that were read back and counted.", |status| {
+        sources(status, |source| source.scores as f64)
     }),
     ("signal.requests", "Metrics and logs requests, passed on or dropped for want of an exporter.", signals),
     ("signal.requests.lost", "Metrics and logs requests that an exporter gave up.", |status| {
@@ -106,6 +114,9 @@ const GAUGES: &[Instrument] = &[
     ("exporter.queue.bytes", "Bytes held for an exporter, in memory or on disk.", |status| {
         exporters(status, |exporter| exporter.queued_bytes as f64)
     }),
+    ("source.up", "0 if the latest round of reading scores back failed.", |status| {
+        sources(status, |source| source.up.into())
+    }),
     ("ledger.up", "0 while the ledger does not answer.", |status| {
         status.ledger.iter().flat_map(|ledger| one(ledger.up.into())).collect()
     }),
@@ -147,6 +158,15 @@ fn by(label: &'static str, counts: &Counts) -> Points {
 
 fn exporters(status: &Status, figure: fn(&Exporter) -> f64) -> Points {
     status.exporters.iter().map(|exporter| point(figure(exporter), &[("exporter", &exporter.name)])).collect()
+}
+
+fn sources(status: &Status, figure: fn(&SourceStatus) -> f64) -> Points {
+    status.sources.iter().map(|source| point(figure(source), &[("source", &source.name)])).collect()
+}
+
+fn redactions(status: &Status) -> Points {
+    let counts = status.exporters.iter().flat_map(|it| it.redacted.iter().map(|count| (&it.name, count)));
+    counts.map(|(name, (kind, count))| point(*count as f64, &[("exporter", name), ("kind", kind)])).collect()
 }
 
 fn scores(status: &Status, figure: fn(&Row) -> f64) -> Points {

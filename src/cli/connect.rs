@@ -9,8 +9,8 @@ use tokio::task::JoinHandle;
 use super::{Failure, print};
 use crate::config::{Destination, Exporter, Settings, Signal};
 use crate::export::destination::{SendError, Sender};
-use crate::ledger;
 use crate::route::schedule::About;
+use crate::{ledger, sources};
 
 /// It works, perhaps with a remark; or what is wrong, and how to mend it.
 type Finding = Result<Option<String>, String>;
@@ -20,6 +20,10 @@ pub async fn run(settings: Settings) -> Result<(), Failure> {
     let mut probes: Vec<(String, JoinHandle<Finding>)> = Vec::new();
     for exporter in settings.exporters.into_iter().filter(|exporter| exporter.destination != Destination::Debug) {
         probes.push((format!("exporters.{}", exporter.name), tokio::spawn(probe_exporter(exporter))));
+    }
+    for source in settings.sources {
+        let key = format!("sources.{}", source.name);
+        probes.push((key, tokio::spawn(async move { sources::probe(&source).await.map(|()| None) })));
     }
     if let Some(ledger) = settings.ledger {
         probes.push(("ledger".into(), tokio::spawn(async move { ledger::probe(&ledger).await })));

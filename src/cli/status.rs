@@ -33,8 +33,8 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     if arguments.json {
         return print(&json);
     }
-    let sections =
-        [overview, problems, warnings, alarms, decisions, scores, exporters, recent].map(|section| section(&status));
+    let sections = [overview, problems, warnings, alarms, decisions, scores, exporters, sources, recent]
+        .map(|section| section(&status));
     print(&Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty())).join("\n\n"))
 }
 
@@ -199,6 +199,13 @@ fn exporters(status: &Status) -> String {
         ]
     };
     table(&["exporter", "spans sent", "queued", "lost", "state"], 1..4, status.exporters.iter().map(row))
+}
+
+fn sources(status: &Status) -> String {
+    let rows = status.sources.iter().map(|source| {
+        vec![name(&source.name), count(source.scores), count(source.requests), health(&source.fault.clone().into())]
+    });
+    table(&["source", "scores read", "requests", "state"], 1..3, rows)
 }
 
 fn recent(status: &Status) -> String {

@@ -13,7 +13,6 @@ pub struct Reply {
     pub headers: HeaderMap,
     pub body: Bytes,
     /// False if the body was longer than `max_reply`, was cut off, or did not end in time.
-    #[allow(dead_code)]
     pub is_whole: bool,
     pub trailers: HeaderMap,
 }

@@ -29,6 +29,13 @@ pub(super) const TOP: &[Key] = &[
     key("scores", Section(SCORES), Unset, "How the judge's scores are read and kept. See [Quality](quality.md)."),
     key("exporters", Kind::Exporters, Unset, "Where records and decisions go. With none, `debug` is used."),
     key(
+        "sources",
+        Map(&Section(SOURCE)),
+        Unset,
+        "The platforms from which scores are read back, each named `TYPE` or `TYPE/name`, where TYPE is `mlflow`, \
+         `phoenix` or `langfuse`. See [Platforms](platforms.md#scores-and-costs).",
+    ),
+    key(
         "memory_limit_mib",
         Whole { min: 16, max: MAX_MIB },
         Is("512"),
@@ -348,6 +355,19 @@ pub(super) const ROUTE: &[Key] = &[
         Is("refuse"),
         "When its queue is full, `refuse` pushes back on senders, and `throttle` skips new records as `throttled`.",
     ),
+    key("redact", Section(REDACT), Unset, "What is taken out of all that it sends. See [Redaction](redaction.md)."),
+];
+
+const PATTERN: Kind = Section(&[key("regex", AnyText, Required, "A regular expression.")]);
+
+const REDACT: &[Key] = &[
+    key(
+        "values",
+        List(&OrMap(&Choice(&["email", "card", "phone"]), &PATTERN)),
+        Unset,
+        "Each match becomes `[email]`, `[card]`, `[phone]` or `[redacted]`.",
+    ),
+    key("attributes", List(&OrMap(&Text, &PATTERN)), Unset, "Attributes with these names are removed."),
 ];
 
 pub(super) const GRPC: &[Key] = &[key(
@@ -400,17 +420,28 @@ const CA_FILE: Key = key("ca_file", Text, Unset, "Authorities to trust in place 
 const CERT_FILE: Key = key("cert_file", Text, Unset, "A client certificate for mutual TLS, in PEM.");
 const KEY_FILE: Key = key("key_file", Text, Unset, "Its private key, in PEM.");
 
+const SERVER_NAME: Key = key(
+    "server_name_override",
+    Text,
+    Unset,
+    "The name to expect in the server's certificate, in place of the endpoint's host.",
+);
+
 const EXPORTER_TLS: &[Key] = &[
     key("insecure", Bool, Is("false"), "No TLS to a gRPC endpoint that is written without a scheme."),
     CA_FILE,
     CERT_FILE,
     KEY_FILE,
-    key(
-        "server_name_override",
-        Text,
-        Unset,
-        "The name to expect in the server's certificate, in place of the endpoint's host.",
-    ),
+    SERVER_NAME,
+];
+
+pub(super) const SOURCE: &[Key] = &[
+    key("endpoint", Text, Required, "The platform's base URL, such as `http://localhost:5000`."),
+    SEND_HEADERS,
+    key("interval", PERIOD, Is("30s"), "How often it is asked about new records. Older ones come up ever more seldom."),
+    key("timeout", PERIOD, Is("30s"), "How long one request may take."),
+    PROXY_URL,
+    key("tls", Section(&[CA_FILE, CERT_FILE, KEY_FILE, SERVER_NAME]), Unset, "How the connection is secured."),
 ];
 
 const RETRY: &[Key] = &[

@@ -14,11 +14,13 @@ mod hints;
 mod keys;
 mod kind;
 mod offline;
+mod redaction;
 #[cfg(test)]
 mod reference;
 mod restart;
 mod scores;
 mod settings;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod warnings;
@@ -29,8 +31,10 @@ use std::path::Path;
 pub use errors::ConfigErrors;
 use errors::Problems;
 pub use offline::Offline;
+pub use redaction::{AttributeName, Expression, Redaction, ValuePattern};
 pub use scores::{Label, Metric, Scores};
 pub use settings::*;
+pub use sources::{Platform, Source};
 
 /// Looks up an environment variable.
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;

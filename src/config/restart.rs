@@ -12,6 +12,7 @@ impl Settings {
             sampling: _,
             scores: _,
             exporters,
+            sources: _,
             memory_limit,
             storage,
             ledger,

@@ -17,6 +17,7 @@ pub struct Settings {
     pub scores: super::Scores,
     /// In the file's order; never empty.
     pub exporters: Vec<Exporter>,
+    pub sources: Vec<super::Source>,
     /// Bytes.
     pub memory_limit: usize,
     pub storage: Option<Storage>,
@@ -104,6 +105,7 @@ pub struct Exporter {
     pub name: String,
     pub route: Route,
     pub destination: Destination,
+    pub redaction: Option<super::Redaction>,
 }
 
 /// What an exporter receives, whatever its destination.

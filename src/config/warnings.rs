@@ -26,13 +26,15 @@ pub(super) fn about(settings: &Settings) -> Vec<String> {
 pub(super) fn unused_proxy(settings: &Settings, env: Env<'_>) -> Option<String> {
     let names = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
     let variable = names.into_iter().find(|name| env(name).is_some_and(|value| !value.is_empty()))?;
-    let proxies = Vec::from_iter(settings.exporters.iter().filter_map(|exporter| match &exporter.destination {
-        Destination::Otlp(otlp) => Some((&exporter.name, &otlp.proxy)),
+    let exporters = settings.exporters.iter().filter_map(|exporter| match &exporter.destination {
+        Destination::Otlp(otlp) => Some((format!("exporters.{}", exporter.name), &otlp.proxy)),
         _ => None,
-    }));
-    let (name, _) = proxies.first().filter(|_| proxies.iter().all(|(_, proxy)| proxy.is_none()))?;
+    });
+    let sources = settings.sources.iter().map(|source| (format!("sources.{}", source.name), &source.proxy));
+    let proxies = Vec::from_iter(exporters.chain(sources));
+    let (key, _) = proxies.first().filter(|_| proxies.iter().all(|(_, proxy)| proxy.is_none()))?;
     Some(format!(
-        "exporters.{name}: connects directly, though {variable} is set; to go through that proxy, set \
+        "{key}: connects directly, though {variable} is set; to go through that proxy, set \
          `proxy_url: ${{env:{variable}}}`"
     ))
 }

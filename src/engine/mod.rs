@@ -20,6 +20,7 @@ pub mod problems;
 mod restoring;
 mod room;
 mod scoring;
+pub mod sourcing;
 mod state;
 mod stats;
 pub mod status;

@@ -12,6 +12,7 @@ use super::Judge;
 use super::fleet::Fleet;
 use super::keeper::Disk;
 use super::problems::Problems;
+use super::sourcing::SharedSourceStatus;
 use super::stats::Stats;
 use crate::config::{Exporter, Settings, WhenFull};
 use crate::memory::{Bulk, Meter, SharedBulk, Shares};
@@ -63,6 +64,7 @@ pub(super) struct State {
     pub quality: Mutex<Quality>,
     pub quality_bytes: AtomicUsize,
     pub queues: Vec<Queue>,
+    pub sources: Mutex<Vec<SharedSourceStatus>>,
     pub relieving: Mutex<()>,
     pub giving_way: Mutex<()>,
     /// Threads read the clock a moment before they get here, and no step may see an earlier time than the last.
@@ -120,6 +122,7 @@ impl State {
             quality: Mutex::new(Quality::new(settings, Self::room_for_scores(settings, shares), seed.replica)),
             quality_bytes: AtomicUsize::new(0),
             queues: settings.exporters.iter().map(queue).collect(),
+            sources: Mutex::default(),
             relieving: Mutex::new(()),
             giving_way: Mutex::new(()),
             latest: AtomicU64::new(0),

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::late::LateStatus;
 use super::problems::Problem;
+use super::sourcing::SourceStatus;
 use super::stats::Tallies;
 use super::{Count, Observer};
 use crate::calendar::Month;
@@ -15,6 +16,7 @@ use crate::config::Scores;
 use crate::name::Name;
 use crate::quality::{Alarm, Holdings, Row, Total, TotalKey};
 use crate::record::Ruling;
+use crate::redact::Removal;
 use crate::route::fate::ClosedBy;
 use crate::route::queue::{Lag, Loss, Queue};
 use crate::sampling::figures::{BudgetState, Figures};
@@ -63,6 +65,8 @@ pub struct Status {
     pub apps: Vec<App>,
     pub rules: Vec<Rule>,
     pub exporters: Vec<Exporter>,
+    #[serde(default)]
+    pub sources: Vec<SourceStatus>,
     /// Requests of metrics and of logs, by what became of them.
     pub signals: BTreeMap<String, Counts>,
     /// GenAI log events that were malformed, and so joined no record.
@@ -185,6 +189,9 @@ pub struct Exporter {
     pub lost_spans: u64,
     pub lost_by_reason: Counts,
     pub lost_requests: u64,
+    /// What was taken out of the requests that were delivered, by kind.
+    #[serde(default)]
+    pub redacted: Counts,
     pub failures: u64,
     pub failing_since_ms: Option<Millis>,
     /// When the oldest request that is still unanswered began.
@@ -311,6 +318,7 @@ impl Exporter {
             lost_spans: deliveries.lost_spans.iter().sum(),
             lost_by_reason: Loss::ALL.iter().map(|loss| loss.as_str().to_owned()).zip(deliveries.lost_spans).collect(),
             lost_requests: deliveries.lost_requests,
+            redacted: Removal::ALL.iter().map(|kind| kind.as_str().to_owned()).zip(deliveries.redacted).collect(),
             failures: deliveries.failures,
             failing_since_ms: wall(deliveries.failing_since),
             waiting_since_ms: wall(deliveries.waiting_since),
@@ -419,6 +427,7 @@ impl Observer {
                 decisions: reasons([*counters].into_iter()),
             })),
             exporters,
+            sources: core.sources.lock().iter().map(|source| source.lock().clone()).collect(),
             signals: BTreeMap::from([
                 ("metrics".into(), counts(&[("passed", Count::MetricsPassed), ("dropped", Count::MetricsDropped)])),
                 ("logs".into(), counts(&[("passed", Count::LogsPassed), ("dropped", Count::LogsDropped)])),

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::time::Instant;
 
-use super::destination::{Accepted, SendError};
+use super::destination::{self, Accepted, SendError};
 use super::link::Link;
 use crate::config::Signal;
 use crate::engine::Outlet;
 use crate::otlp::write::{self, Piece, encoded_size};
+use crate::redact::Removals;
 use crate::route::item::Cargo;
 use crate::route::queue::{Loss, Queued};
 use crate::route::schedule::{About, Answer, Outage};
@@ -155,10 +156,7 @@ impl Attempt {
     }
 
     async fn send(&mut self, request: Bytes) -> Result<Accepted, Answer> {
-        let began = Instant::now();
-        let result = self.link.sender.send(self.key.signal, request, &self.key.headers).await;
-        self.outcome.took = self.outcome.took.max(time::millis(began.elapsed()));
-        result.map_err(|error| {
+        self.redact_and_send(request).await.map_err(|error| {
             self.outcome.cause = Some(error.to_string());
             match error {
                 SendError::Retryable { outage, after, .. } => Answer::Retry { outage, after: after.map(time::millis) },
@@ -166,6 +164,22 @@ impl Attempt {
                 SendError::Refused { about, .. } => Answer::Refused(about),
             }
         })
+    }
+
+    async fn redact_and_send(&mut self, request: Bytes) -> Result<Accepted, SendError> {
+        let (request, removals) = match self.link.redactor.clone() {
+            Some(redactor) => destination::redacted(redactor, self.key.signal, request).await?,
+            None => (request, Removals::default()),
+        };
+        let began = Instant::now();
+        let result = self.link.sender.send(self.key.signal, request, &self.key.headers).await;
+        self.outcome.took = self.outcome.took.max(time::millis(began.elapsed()));
+        if result.is_ok() && removals != Removals::default() {
+            self.outlet.queue().deliveries(|deliveries| {
+                deliveries.redacted.iter_mut().zip(removals).for_each(|(total, more)| *total += more);
+            });
+        }
+        result
     }
 }
 

@@ -1,9 +1,11 @@
 //! A destination that is ready for use, with the rules by which it is sent to.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::destination::{Sender, SetupError};
 use crate::config::{Destination, Exporter, MIB, Retry, Selection};
+use crate::redact::Redactor;
 use crate::route::schedule::Rules;
 use crate::time::{self, DAY};
 
@@ -16,6 +18,7 @@ const LOCAL_RETRY: Retry = Retry {
 
 pub struct Link {
     pub(super) sender: Sender,
+    pub(super) redactor: Option<Arc<Redactor>>,
     pub(super) rules: Rules,
     pub(super) max_request_size: usize,
     /// A request with one span may be this large.
@@ -41,6 +44,7 @@ impl Link {
         };
         Ok(Self {
             sender: Sender::new(&exporter.destination)?,
+            redactor: Redactor::of(exporter).map(Arc::new),
             rules,
             max_request_size,
             max_span_size: if sends_any_span { usize::MAX } else { max_request_size },

@@ -1,7 +1,7 @@
 //! The OTLP wire format.
 
 pub mod attributes;
-mod embedded;
+pub mod embedded;
 pub mod feedback;
 pub mod had;
 pub mod json;
@@ -13,7 +13,7 @@ pub mod scan;
 pub mod shape;
 mod span;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod value;
 pub mod wire;
 pub mod write;

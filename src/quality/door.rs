@@ -123,7 +123,7 @@ impl Quality {
     }
 
     /// Its own tenant's record, if any. Among a trace's records, the one that it names, or the oldest that lacks it.
-    fn addressee(&self, score: &Score) -> Option<(&Whereabouts, &Chosen)> {
+    pub(super) fn addressee(&self, score: &Score) -> Option<(&Whereabouts, &Chosen)> {
         self.named(score.record).min_by_key(|(place, record)| {
             let is_named = Some(record.root) == score.span;
             (record.tenant != score.tenant, !is_named, record.grade(&score.metric).is_some(), place.slot)

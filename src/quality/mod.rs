@@ -5,6 +5,7 @@
 
 mod alarm;
 mod app;
+mod awaited;
 mod bins;
 mod bucket;
 mod chosen;
@@ -32,6 +33,7 @@ use std::sync::Arc;
 
 pub use alarm::Fall;
 pub use app::{Edges, Inherited, TallyKey, Watch};
+pub use awaited::Awaited;
 pub use bins::Bin;
 pub use bucket::Bucket;
 pub use chosen::{Chosen, Grade};
@@ -268,13 +270,5 @@ impl Quality {
         let entry = HistoryEntry::Series { app, edges: Edges::default(), metric, history };
         self.apply(&entry);
         self.news.add(|| entry);
-    }
-
-    /// The open records that were decided in a stretch of time, app by app.
-    #[allow(dead_code)]
-    pub fn chosen_between(&self, times: std::ops::Range<Millis>) -> impl Iterator<Item = (&Name, &Chosen)> {
-        let slots = (times.start, 0)..(times.end.max(times.start), 0);
-        let apps = self.apps.iter();
-        apps.flat_map(move |(name, app)| app.records.range(slots.clone()).map(move |(_, record)| (name, record)))
     }
 }

@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 
 use super::item::Item;
 use crate::memory::{Bulk, SharedBulk};
+use crate::redact::Removals;
 use crate::time::Steady;
 use crate::tray::Tray;
 
@@ -47,6 +48,7 @@ pub struct Deliveries {
     pub lost_spans: [u64; Loss::ALL.len()],
     /// Metrics and logs requests.
     pub lost_requests: u64,
+    pub redacted: Removals,
     pub failures: u64,
     /// What is wrong, while the exporter is failing for any of its senders.
     pub fault: Option<String>,

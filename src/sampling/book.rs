@@ -127,7 +127,7 @@ impl Book {
         }
         self.settled.trim(now, DAY, accounts - self.settling.len());
         self.conversations.trim(now, time::millis(config.conversation_idle), room / 4 / CONVERSATION_BYTES);
-        self.seen_reports.trim(now, DAY, room / 6 / ID_BYTES);
+        self.seen_reports.trim(now, DAY, Self::most_reports(room));
         self.scores.trim(now, room / 12 / ID_BYTES);
         before != self.settling.len()
     }
@@ -160,6 +160,15 @@ impl Book {
     pub fn expected_cost(&self, scope: &str, config: &SamplingConfig) -> Option<Money> {
         let own = self.apps.get(scope).and_then(|usage| usage.price.learned());
         own.or(config.cost_estimate).or(self.overall.price.learned())
+    }
+
+    fn most_reports(room: usize) -> usize {
+        room / 6 / ID_BYTES
+    }
+
+    /// Up to when reports may have been forgotten for lack of room. `None` if there is room for all.
+    pub fn reports_forgotten_until(&self, room: usize) -> Option<Steady> {
+        self.seen_reports.oldest_touch().filter(|_| self.seen_reports.len() >= Self::most_reports(room))
     }
 
     pub fn has_seen(&self, report: &Report) -> bool {

@@ -45,6 +45,10 @@ impl<K: Ord + Copy, V> Recent<K, V> {
         Some(value)
     }
 
+    pub fn oldest_touch(&self) -> Option<Steady> {
+        self.by_age.first().map(|(touched, _)| *touched)
+    }
+
     /// The oldest entry, if it is at least `age` old or the map holds more than `capacity`.
     pub fn pop_stale(&mut self, now: Steady, age: Millis, capacity: usize) -> Option<(K, V)> {
         let &(touched, key) = self.by_age.first()?;

@@ -29,6 +29,7 @@ impl Service {
         let (engine, began) = (self.engine.clone(), Instant::now());
         let after = |share: f64| began + patience.min(Duration::from_secs(86_400)).mul_f64(share);
         self.admin.ready.store(false, Relaxed);
+        self.polling.stop();
         self.connections.close(LONGEST_REQUEST.min(patience / 4)).await;
         self.hurry.cancel();
 

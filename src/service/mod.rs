@@ -2,6 +2,7 @@
 
 mod drain;
 mod idle_pages;
+mod polling;
 mod reload;
 mod rounds;
 mod upkeep;
@@ -15,9 +16,11 @@ use tokio_util::sync::CancellationToken;
 
 pub use reload::Watch;
 
+use self::polling::Polling;
 use self::rounds::Rounds;
 use crate::admin::Admin;
 use crate::admin::metrics::{Metrics, MetricsError};
+use crate::client::ClientError;
 use crate::clock;
 use crate::config::{Exporter, Listener, MIB, Settings};
 use crate::engine::{Engine, Seed};
@@ -40,6 +43,8 @@ pub enum StartError {
     Exporter { name: String, cause: SetupError },
     #[error("ledger.handover_tls: {0}")]
     Handover(SetupError),
+    #[error("sources.{name}: {cause}")]
+    Source { name: String, cause: ClientError },
     #[error(transparent)]
     Storage(#[from] StoreError),
     #[error(transparent)]
@@ -59,6 +64,7 @@ pub struct Service {
     admin_port: Port,
     connections: Connections,
     couriers: Vec<Courier>,
+    polling: Polling,
     hurry: CancellationToken,
     writing: Option<Writing>,
     rounds: Option<Rounds>,
@@ -117,6 +123,7 @@ impl Service {
         let http = bind("receivers.otlp.protocols.http", settings.receivers.http.as_ref()).await?;
         let admin_port = Port::bind("admin", &settings.admin.endpoint, None).await?;
         let links = settings.exporters.iter().map(link).collect::<Result<Vec<_>, _>>()?;
+        let pollers = polling::pollers(&settings)?;
         let ledger = settings.ledger.as_ref().zip(engine.member());
         let ledger = ledger.map(|(ledger, member)| Ledger::new(ledger, member, commits.clone())).transpose()?;
         let handover = settings.ledger.as_ref().and_then(|ledger| ledger.handover.as_ref()).zip(engine.member());
@@ -141,6 +148,7 @@ impl Service {
                     move |cause, why| intake.note_closed_connection(cause, why, clock::now())
                 },
             ),
+            polling: Polling::start(pollers, &engine),
             tasks: JoinSet::new(),
             rounds: ledger.map(Rounds::start),
             handover,

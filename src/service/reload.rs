@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use super::polling::{self, Polling};
 use super::{Service, StartError, link};
 use crate::config::{self, ConfigErrors, Exporter, Settings};
 use crate::engine::Count;
@@ -73,6 +74,7 @@ impl Service {
         let needing_restart = self.settings.changes_needing_restart(&new);
         let settings = self.reloadable_part(new);
         let links = settings.exporters.iter().map(link).collect::<Result<Vec<_>, _>>()?;
+        let pollers = polling::pollers(&settings)?;
         self.grpc.iter().chain(&self.http).try_for_each(|port| port.renew_certificate()).map_err(StartError::from)?;
 
         self.couriers.iter().zip(links).for_each(|(courier, link)| courier.replace_link(link));
@@ -80,6 +82,8 @@ impl Service {
         self.admin.tokens.set(&settings.admin.bearer_tokens);
         self.admin.senders_need_token.store(!settings.receivers.bearer_tokens.is_empty(), Relaxed);
         self.engine.reload(&settings);
+        self.polling.stop();
+        self.polling = Polling::start(pollers, &self.engine);
         self.settings = settings;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if !needing_restart.is_empty() {
@@ -89,13 +93,14 @@ impl Service {
     }
 
     fn reloadable_part(&self, new: Settings) -> Settings {
-        let mut settings = Settings { records: new.records, sampling: new.sampling, ..self.settings.clone() };
+        let Settings { records, sampling, scores, sources, .. } = new;
+        let mut settings = Settings { records, sampling, scores, sources, ..self.settings.clone() };
         settings.receivers.bearer_tokens = new.receivers.bearer_tokens;
         settings.admin.bearer_tokens = new.admin.bearer_tokens;
-        for Exporter { name, route, destination } in new.exporters {
+        for Exporter { name, route, destination, redaction } in new.exporters {
             // A new destination with the old route could get what its own route would keep from it.
             if let Some(old) = settings.exporters.iter_mut().find(|old| old.name == name && old.route == route) {
-                old.destination = destination;
+                (old.destination, old.redaction) = (destination, redaction);
             }
         }
         settings

@@ -18,6 +18,24 @@ config:
     otlp_http/judge:
       endpoint: http://judge:4318
       headers: {authorization: "Bearer ${env:JUDGE_KEY}"}
+      proxy_url: http://sieve:${env:PROXY_PASSWORD}@proxy:3128
+      compression: zstd
+      attach_logs: true
+      retry_on_failure: {hold_refused: 10m}
+      redact:
+        values: [email, card, phone, {regex: "ACC-[0-9]{8}"}]
+        attributes: [user.id, {regex: '^http\.request\.header\.'}]
+  sources:
+    mlflow/judge:
+      endpoint: https://judge:5000
+      headers: {authorization: "Bearer ${env:JUDGE_KEY}"}
+      tls: {ca_file: /etc/tls/ca.crt}
+      interval: 1m
+  scores:
+    keep_days: 30
+    by: {prompt: ["metadata#prompt_version"]}
+    metrics:
+      toxicity: {range: [0, 1], better: lower, labels: {toxic: 1, safe: 0}}
   ledger: {patience: 30s}
   admin: {bearer_tokens: ["${env:ADMIN_TOKEN}"]}
 valkey:
@@ -29,6 +47,7 @@ extraEnvs:
   - {name: SENDER_TOKEN, valueFrom: {secretKeyRef: {name: tokens, key: sender}}}
   - {name: ADMIN_TOKEN, valueFrom: {secretKeyRef: {name: tokens, key: admin}}}
   - {name: JUDGE_KEY, valueFrom: {secretKeyRef: {name: tokens, key: judge}}}
+  - {name: PROXY_PASSWORD, valueFrom: {secretKeyRef: {name: tokens, key: proxy}}}
 extraEnvsFrom: [{secretRef: {name: more}}]
 extraVolumes: [{name: tls, secret: {secretName: tls}}]
 extraVolumeMounts: [{name: tls, mountPath: /etc/tls, readOnly: true}]

@@ -27,7 +27,17 @@ fn config_is_merged_over_the_defaults() {
         config["ledger"],
         json!({"url": "redis://evalsieve-valkey:6379", "password": "${env:VALKEY_PASSWORD}", "patience": "30s"})
     );
-    assert_eq!(config["exporters"], yaml(EVERYTHING)["config"]["exporters"], "no debug exporter is left beside it");
+    for section in ["exporters", "sources", "scores"] {
+        assert_eq!(config[section], yaml(EVERYTHING)["config"][section]);
+    }
+}
+
+#[test]
+fn the_chart_takes_every_section_of_the_configuration() {
+    let sections = |schema: &Value| Vec::from_iter(schema["properties"].as_object().unwrap().keys().cloned());
+    let chart = yaml(include_str!("../../deploy/helm/evalsieve/values.schema.json"));
+    let own = serde_json::from_str(include_str!("../../config/evalsieve.schema.json")).unwrap();
+    assert_eq!(sections(&chart["properties"]["config"]), sections(&own));
 }
 
 #[test]

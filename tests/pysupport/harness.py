@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -18,7 +20,9 @@ BINARY = os.path.abspath(
     os.environ.get("EVALSIEVE_BIN", REPO / "target/debug/evalsieve")
 )
 # Only a hung test waits this long.
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = int(os.environ.get("EVALSIEVE_PATIENCE_SECONDS", "180"))
+# The developer's own exporter or model settings must not redirect a test.
+NOT_INHERITED = ("OTEL_", "OPENAI_", "PHOENIX_", "MLFLOW_", "LANGFUSE_", "EVALSIEVE_")
 
 T = TypeVar("T")
 
@@ -65,11 +69,10 @@ class Process:
     ) -> None:
         folder.mkdir(exist_ok=True)
         self.folder = folder
-        # The developer's own exporter or model settings must not redirect a test.
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("OTEL_", "OPENAI_", "PHOENIX_", "EVALSIEVE_"))
+            if not name.startswith(NOT_INHERITED)
         }
         with open(folder / "stdout", "w") as out, open(folder / "stderr", "w") as err:
             self._child = subprocess.Popen(
@@ -80,6 +83,7 @@ class Process:
                 stdout=out,
                 stderr=err,
                 text=True,
+                process_group=0,
             )
 
     @property
@@ -122,7 +126,9 @@ class Process:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._child.kill()
+        # With any that it has started.
+        with suppress(ProcessLookupError):
+            os.killpg(self._child.pid, signal.SIGKILL)
         self._child.wait()
         # pytest shows this when the test fails.
         print(f"--- {self.folder.name}\n{self.stderr[-4000:]}")
@@ -143,7 +149,12 @@ class Evalsieve(Process):
             raise
 
     @classmethod
-    def on_free_ports(cls, folder: Path, settings: Mapping[str, Any]) -> Self:
+    def on_free_ports(
+        cls,
+        folder: Path,
+        settings: Mapping[str, Any],
+        env: Mapping[str, str] | None = None,
+    ) -> Self:
         def anywhere() -> dict[str, str]:
             return {"endpoint": "127.0.0.1:0"}
 
@@ -156,7 +167,7 @@ class Evalsieve(Process):
         folder.mkdir(exist_ok=True)
         config = folder / "evalsieve.yaml"
         config.write_text(yaml.safe_dump({**settings, **listeners}))
-        return cls(folder, config)
+        return cls(folder, config, env)
 
     def status(self) -> Any:
         return self._get("/v1/status").json()

@@ -42,9 +42,11 @@ fn every_command_flag_and_variable_is_there() {
 #[test]
 fn every_metric_and_field_is_there() {
     avoid_midnight();
-    let sieve = Sieve::start(
+    let platform = Backend::start();
+    let sieve = Sieve::start(merged(
         json!({"sampling": {"cost_budget": 1, "monthly_budget": 3100, "cost_estimate": 1}, "storage": {"directory": "state"}}),
-    );
+        json!({"sources": {"mlflow": {"endpoint": platform.url()}}}),
+    ));
     ["chosen", "over budget"].iter().for_each(|id| drop(sieve.decide("shop", id)));
     sieve.http().post_json("/v1/scores", json!({"record_id": "chosen", "metric": "relevance", "score": 1})).ok();
     assert_keys_documented(&json!([sieve.status(), sieve.explain("over budget")]));

@@ -6,6 +6,7 @@ mod fleet;
 mod floor;
 mod open;
 mod peer;
+mod redaction;
 mod rules;
 mod soak;
 mod storage;
@@ -32,6 +33,8 @@ pub enum Suite {
     Floor,
     /// Ten rules and none
     Rules,
+    /// The built-in patterns of `redact` and none; and short and long text
+    Redaction,
     /// The highest rate with `storage` and without
     Storage,
     /// What open and remembered records cost
@@ -53,6 +56,7 @@ impl Suite {
             Self::Peer => peer::run(options, referee).await?,
             Self::Floor => floor::run(options, referee).await?,
             Self::Rules => rules::run(options, referee).await?,
+            Self::Redaction => redaction::run(options, referee).await?,
             Self::Storage => storage::run(options, referee).await?,
             Self::Open => open::run(options, referee).await,
             Self::Cores => cores::run(options, referee).await?,

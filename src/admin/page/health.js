@@ -48,7 +48,19 @@ function exporterRows(exporter, problems) {
     ),
     lost && aside("quiet", `Lost: ${causes(exporter.lost_by_reason)}.`),
     requests > 0 && aside("quiet", `Lost ${counted(requests, "request")} of metrics or logs.`),
+    causes(exporter.redacted) && aside("quiet", `Redacted: ${causes(exporter.redacted)}.`),
   ];
+}
+
+function sourceTable({ sources, problems }) {
+  const row = (source) =>
+    el(
+      "tr",
+      el("th", { scope: "row" }, name(source.name)),
+      el("td", state(problems, "source", source.name)),
+      el("td.number", shortCount(source.scores)),
+    );
+  return sources.length > 0 && table([["th", "Source"], ["th", "State"], ["th.number", "Scores read"]], sources.map(row));
 }
 
 const share = (part) => `${mebibytes(part.used_bytes)} of ${mebibytes(part.limit_bytes)}`;
@@ -95,6 +107,6 @@ export function showHealth(status) {
     warnings.map((warning) => notice("warn", "Warning.", sentence(warning))),
     ledger && notice("accent", "One replica of a fleet.", FLEET),
   );
-  fill(byId("exporters"), table(columns, exporters.map((exporter) => exporterRows(exporter, problems))));
+  fill(byId("exporters"), table(columns, exporters.map((exporter) => exporterRows(exporter, problems))), sourceTable(status));
   fill(byId("service"), service(status));
 }

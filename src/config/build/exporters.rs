@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{apps, connection, parsed, path};
+use super::{apps, connection, parsed, path, redaction};
 use crate::config::errors::Problems;
 use crate::config::field::{Field, Value};
 use crate::config::kind::Transport;
@@ -45,8 +45,9 @@ fn exporter(name: &str, exporter: &Field, problems: &Problems) -> Option<Exporte
         Transport::Grpc => otlp(exporter, grpc(exporter, problems), transport, problems),
         Transport::Http => otlp(exporter, Some(http(exporter, &route.signals, problems)), transport, problems),
     };
+    let redaction = redaction::redaction(exporter.at("redact"), problems);
     // One whose destination has an error keeps its route, which a command for stored traffic may still need.
-    Some(Exporter { name: name.to_owned(), route, destination: destination.unwrap_or(Destination::Debug) })
+    Some(Exporter { name: name.to_owned(), route, destination: destination.unwrap_or(Destination::Debug), redaction })
 }
 
 fn route(exporter: &Field, transport: Transport, problems: &Problems) -> Route {

@@ -5,9 +5,11 @@
 
 mod connection;
 mod exporters;
+mod redaction;
 mod rules;
 mod sampling;
 mod scores;
+mod sources;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -29,6 +31,7 @@ pub(super) fn settings(top: &Field, problems: &Problems) -> Settings {
         sampling: sampling::config(top.at("sampling"), problems),
         scores: scores::config(top.at("scores"), problems),
         exporters: exporters::all(top.at("exporters"), problems),
+        sources: sources::all(top.at("sources"), problems),
         memory_limit: top.at("memory_limit_mib").size(MIB),
         storage: storage(top.at("storage")),
         ledger: ledger(top.at("ledger"), problems),

@@ -101,7 +101,7 @@ fn values(list: &Field) -> Vec<String> {
     values
 }
 
-fn compile(pattern: &str) -> Result<regex::Regex, String> {
+pub(super) fn compile(pattern: &str) -> Result<regex::Regex, String> {
     regex::Regex::new(pattern).map_err(|error| {
         // The lines before the last only draw the pattern.
         let error = error.to_string();

@@ -1,6 +1,6 @@
 //! The tables of the reference page.
 
-use crate::config::keys::{FILE, GRPC, HTTP, MATCH, OTLP, ROUTE, TOP};
+use crate::config::keys::{FILE, GRPC, HTTP, MATCH, OTLP, ROUTE, SOURCE, TOP};
 use crate::config::kind::{Absent, Key, Kind};
 
 pub(super) fn all() -> String {
@@ -17,6 +17,7 @@ pub(super) fn all() -> String {
         ("`otlp_http` exporters", HTTP),
         ("Both OTLP exporters", OTLP),
         ("`file` exporters", FILE),
+        ("Every source", SOURCE),
     ];
     page + &others.map(|(title, keys)| table(title, rows("", keys))).concat()
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::ProblemKind::*;
 use super::{Review, counted};
 use crate::engine::Count;
+use crate::engine::sourcing::SourceStatus;
 use crate::engine::state::State;
 use crate::quality::Outcome;
 use crate::route::fate::ClosedBy;
@@ -13,7 +14,8 @@ use crate::sampling::figures::BudgetState;
 use crate::sampling::money::Money;
 use crate::time::{Millis, Moment, SECOND};
 
-pub const ALL: &[fn(&State, Moment, &mut Review<'_>)] = &[exporters, storage, ledger, budgets, room, reports, reload];
+pub const ALL: &[fn(&State, Moment, &mut Review<'_>)] =
+    &[exporters, sources, storage, ledger, budgets, room, reports, reload];
 
 /// A request that has had no answer for this long is a problem, though its timeout may be far off.
 const PATIENCE: Millis = 10 * SECOND;
@@ -61,6 +63,23 @@ fn remedy(loss: Loss) -> &'static str {
         Loss::RetriesExhausted => "the retries ran out, so mend the backend or lengthen retry_on_failure",
         Loss::Backlog => "it was too far behind, so lower the rate or give the backend more capacity",
         Loss::Damaged => "storage could not read them back, so check the disk",
+    }
+}
+
+fn sources(state: &State, now: Moment, review: &mut Review<'_>) {
+    for source in state.sources.lock().iter() {
+        let SourceStatus { name, fault, waiting_since_ms, .. } = &*source.lock();
+        let waited = waiting_since_ms.map_or(0, |since| now.wall.0.saturating_sub(since));
+        if let Some(fault) = fault {
+            let message = format!("source {name} is failing, so its scores and costs wait: {fault}");
+            review.stands(SourceFailing, Some(name), None, message);
+        } else if waited >= PATIENCE {
+            let message = format!(
+                "source {name} has not answered for {} s: check that the platform is running and not overloaded",
+                waited / SECOND
+            );
+            review.stands(SourceSilent, Some(name), Some(now.steady - waited), message);
+        }
     }
 }
 

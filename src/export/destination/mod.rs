@@ -10,6 +10,7 @@ mod rotation;
 mod tests;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -19,6 +20,7 @@ use prost::Message;
 use crate::client::{ClientError, Unanswered};
 use crate::config::{Destination, Protocol, Signal};
 use crate::otlp::json::JsonError;
+use crate::redact::{Redactor, Removals};
 use crate::route::schedule::{About, Outage};
 
 /// The most that is kept of a backend's partial-success message, in bytes.
@@ -140,6 +142,12 @@ impl Sender {
     }
 }
 
+/// The request as it may leave, and what was taken out of it.
+pub async fn redacted(redactor: Arc<Redactor>, signal: Signal, request: Bytes) -> Result<(Bytes, Removals), SendError> {
+    let unreadable = |error| SendError::refused(About::Unsendable, format!("cannot be redacted: {error}"));
+    encoding(request.len(), move || redactor.request(signal, request).map_err(unreadable)).await
+}
+
 /// Runs `work` where it cannot hold up the async workers.
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, SendError> + Send + 'static,
@@ -148,9 +156,9 @@ async fn blocking<T: Send + 'static>(
 }
 
 /// Runs `encode` over `size` bytes: here if they are few, else off the async workers.
-async fn encoding(
+async fn encoding<T: Send + 'static>(
     size: usize,
-    encode: impl FnOnce() -> Result<Bytes, SendError> + Send + 'static,
-) -> Result<Bytes, SendError> {
+    encode: impl FnOnce() -> Result<T, SendError> + Send + 'static,
+) -> Result<T, SendError> {
     if size < INLINE_WORK { encode() } else { blocking(encode).await }
 }

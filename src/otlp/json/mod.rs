@@ -3,7 +3,7 @@
 mod foreign;
 mod read;
 mod scalar;
-mod schema;
+pub mod schema;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -11,7 +11,7 @@ mod write;
 use crate::config::Signal;
 
 /// How many messages may nest below a request. prost refuses more, and so would many backends.
-const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 
 /// No variant ever holds text from the input, which may be a prompt.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

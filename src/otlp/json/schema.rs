@@ -180,8 +180,8 @@ messages! {
         oneof(8, "stringValueStrindex", Int32),
     ]
     ARRAY_VALUE = "ArrayValue" [children(1, "values", &ANY_VALUE)]
-    KEY_VALUE_LIST = "KeyValueList" [children(1, "values", &KEY_VALUE)]
-    KEY_VALUE = "KeyValue" [plain(1, "key", Text), child(2, "value", &ANY_VALUE), plain(3, "keyStrindex", Int32)]
+    pub KEY_VALUE_LIST = "KeyValueList" [children(1, "values", &KEY_VALUE)]
+    pub KEY_VALUE = "KeyValue" [plain(1, "key", Text), child(2, "value", &ANY_VALUE), plain(3, "keyStrindex", Int32)]
     SCOPE = "InstrumentationScope" [
         plain(1, "name", Text),
         plain(2, "version", Text),

@@ -2,7 +2,7 @@
 
 mod checks;
 mod conventions;
-mod generate;
+pub mod generate;
 mod properties;
 mod reference;
 mod stamping;

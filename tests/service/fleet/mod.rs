@@ -7,6 +7,7 @@ mod history;
 mod late;
 mod security;
 mod sharing;
+mod sources;
 mod upgrade;
 #[path = "../../../src/ledger/tests/valkey.rs"]
 mod valkey;
