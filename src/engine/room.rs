@@ -84,13 +84,16 @@ impl State {
 
     fn use_of(&self, medium: Medium, policy: &Policy) -> Use {
         let weigh = |bulk| self.weigh(bulk, medium);
-        let queued =
-            |throttles| weigh(self.queues.iter().filter(|queue| queue.throttles == throttles).map(Queue::bulk).sum());
+        let [refusing, throttling] = [false, true].map(|throttles| {
+            self.queues.iter().filter(|queue| queue.throttles == throttles).map(Queue::bulk).sum::<Bulk>()
+        });
+        // A record that has just closed is in both kinds of queue, and its one copy must not count against senders twice.
+        let shared = refusing.payload.min(throttling.payload).min(self.capacity(medium) / 4);
         let decisions = self.open_records() * policy.routes.decision_exporters * DECISION_BYTES;
         Use {
-            room: self.capacity(medium).saturating_sub(weigh(Bulk::index(self.remembered_bytes())) + queued(true)),
+            room: self.capacity(medium).saturating_sub(weigh(Bulk::index(self.remembered_bytes())) + weigh(throttling)),
             open: weigh(self.open_bulk() + Bulk::index(decisions + self.meters.origins.total())),
-            queued: queued(false),
+            queued: weigh(refusing - Bulk { index: 0, payload: shared }),
         }
     }
 
