@@ -26,6 +26,7 @@ sampling:
 exporters:
   otlp_http/evaluator:  # gets the chosen records, whole
     endpoint: ${env:EVALUATOR_ENDPOINT:-http://localhost:4319}
+    attach_logs: true   # with any prompts that came as log events
 
 storage:                # open records and today's spend survive a restart
   directory: ${env:EVALSIEVE_DATA:-evalsieve-data}

@@ -27,13 +27,16 @@ impl Settings {
             ("admin.endpoint", admin.endpoint != new.admin.endpoint),
             ("telemetry", *telemetry != new.telemetry),
         ];
-        [
+        let mut changes = [
             listener_changes("grpc", "max_recv_msg_size_mib", receivers.grpc.as_ref(), new.receivers.grpc.as_ref()),
             listener_changes("http", "max_request_body_size", receivers.http.as_ref(), new.receivers.http.as_ref()),
             exporter_changes(exporters, &new.exporters),
             changed("", &others),
         ]
-        .concat()
+        .concat();
+        // Its default follows the ledger, which is then the key that was changed.
+        changes.retain(|key| ledger.is_some() == new.ledger.is_some() || !key.ends_with(".max_connection_age"));
+        changes
     }
 }
 

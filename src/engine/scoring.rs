@@ -11,7 +11,7 @@ use crate::memory::{Bulk, Shares};
 use crate::name::Name;
 use crate::quality::{Alarm, DecidedRecord, Lot, Outcome, Quality, Query, Reading, Row, Score, Sums};
 use crate::record::memo::Memo;
-use crate::record::{Finding, Ruling};
+use crate::record::{Addressee, Finding, Key, Ruling};
 use crate::sampling::EvalDecisionReason;
 use crate::sampling::account::RecordId;
 use crate::sampling::report::{Content, Report};
@@ -193,6 +193,25 @@ impl Step<'_> {
         if self.was_posted_before(&score) {
             return state.with_quality(|quality| quality.note(Outcome::Repeated));
         }
+        let is_number = || state.with_quality(|it| score.reading.number(it.config().metric(&score.metric)).is_some());
+        let named = Key { id: score.record, tenant: score.tenant };
+        let addressee = score.span.and_then(|span| state.shard_of(named.id).addressee(named, span));
+        let score = match addressee.filter(|_| is_number()) {
+            None => score,
+            Some(Addressee::Chosen(record)) => Score { record, ..score },
+            Some(Addressee::Skipped) => return state.with_quality(|quality| quality.note(Outcome::Unweighted)),
+            Some(Addressee::Undecided(record)) => {
+                return state.with_quality(|quality| quality.hold(Score { record, ..score }, now.wall.0 + LOOK_AGAIN));
+            }
+            Some(Addressee::Unknown { trace, own_id }) => {
+                let score = Score { record: trace, ..score };
+                if patience > 0 && state.with_quality(|quality| quality.has_had(&score)) {
+                    let waiting = Score { record: own_id, ..score };
+                    return state.with_quality(|quality| quality.hold(waiting, now.wall.0 + patience));
+                }
+                score
+            }
+        };
         if let Some(outcome) = state.with_quality(|quality| quality.take(&score, now.wall.0)) {
             return outcome;
         }

@@ -275,6 +275,7 @@ impl OpenMessage {
             upstream: self.upstream,
             further,
             feedback: Feedback::stored(self.feedback),
+            ..Rare::default()
         };
         let head = Head {
             key,

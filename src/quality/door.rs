@@ -136,6 +136,11 @@ impl Quality {
         records.flat_map(|(_, record)| &record.grades)
     }
 
+    /// Whether the score would be counted as a repeat.
+    pub fn has_had(&self, score: &Score) -> bool {
+        self.addressee(score).is_some_and(|(_, record)| record.grade(&score.metric).is_some())
+    }
+
     /// Whether a score for this record, or trace, would find it.
     pub fn knows(&self, record: RecordId) -> bool {
         self.named(record).next().is_some()

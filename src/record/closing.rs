@@ -58,6 +58,11 @@ impl Shard {
         for _ in 0..limit {
             let Some(place) = self.open.pop_due(now) else { break };
             let head = &self.open[place].head;
+            // A lobby is emptied into a record, which must not be one of those that await their verdicts.
+            if head.is_lobby() && !closed.is_empty() {
+                self.open.set_deadline(place, now);
+                break;
+            }
             let closed_by = head.closes(policy).1;
             let may_wait = !has_heard_all && closed_by != ClosedBy::MaxSize;
             match may_wait.then(|| head.put_off(policy, now)).flatten() {
@@ -271,6 +276,7 @@ impl Shard {
         if let Some(further) = open.head.further().filter(|_| memo.fate.is_chosen()) {
             self.point_to(further, memo.key.tenant, traits, true, now, out);
         }
+        self.remember_calls(&open, &memo, out);
         let stated_id = release(&mut open, &memo, true, policy, out);
         self.announce(memo.clone(), out);
         self.keep(open, &memo, policy, now, out);

@@ -13,7 +13,7 @@ use super::output::Output;
 use super::policy::Policy;
 use super::restate::ShardEntry;
 use super::shard::Shard;
-use super::spans::{Mark, Spans};
+use super::spans::{IdMap, Mark, Spans};
 use super::table::{Keyed, Place};
 use crate::memory::Bulk;
 use crate::otlp::had::Had;
@@ -23,7 +23,8 @@ use crate::route::held::Held;
 use crate::sampling::account::RecordId;
 use crate::time::{self, Steady};
 
-const CONTEXT_BYTES: usize = 200;
+const CONTEXT_BYTES: usize = 240;
+const OWNER_BYTES: usize = 30;
 /// A trace may have any number of records open. Past this many, its context waits only for the latest.
 const MAX_AWAITED: usize = 64;
 const MAX_SERVED: usize = 64;
@@ -35,6 +36,8 @@ pub struct Context {
     overdue: bool,
     /// The fates that its spans have gone out with. The memos of these may be forgotten first.
     pub(super) served: Served,
+    /// The record that each span of the trace states, for the log events that name it. It is not stored.
+    pub(super) owners: IdMap<RecordId>,
 }
 
 type Served = SmallVec<[Arc<Fate>; 1]>;
@@ -57,12 +60,13 @@ impl Keyed for Context {
 
 impl Context {
     pub fn new(head: ContextHead, spans: Spans) -> Self {
-        Self { head, spans, overdue: false, served: Served::new() }
+        Self { head, spans, overdue: false, served: Served::new(), owners: IdMap::default() }
     }
 
     pub fn bulk(&self) -> Bulk {
         let awaited = self.head.awaited.capacity() * size_of::<RecordId>();
-        Bulk::index(CONTEXT_BYTES + awaited + self.served.len() * size_of::<Fate>()) + self.spans.bulk()
+        let owners = self.owners.capacity() * OWNER_BYTES;
+        Bulk::index(CONTEXT_BYTES + awaited + owners + self.served.len() * size_of::<Fate>()) + self.spans.bulk()
     }
 
     /// Spans are held after the last decision too, since a later record of the trace may be chosen.
@@ -130,7 +134,7 @@ impl Shard {
         edit(context, out);
         let kept = context.spans.end_edit(counts);
         self.open_bulk = self.open_bulk + context.bulk() - before;
-        if context.head.awaited.is_empty() && context.spans.marks().is_empty() {
+        if context.head.awaited.is_empty() && context.spans.marks().is_empty() && context.owners.is_empty() {
             self.end_context(place, policy, out);
             return;
         }
@@ -185,6 +189,7 @@ impl Shard {
         match errand {
             Errand::Joined { trace, record } => self.join(trace, record, policy, now, out),
             Errand::Kept { trace } => self.keep_context(trace, policy, now),
+            Errand::Log { record, mark, held } => self.take_log_of_stated(record, mark, held, policy, out),
             Errand::Dissolve { record } => self.dissolve_evaluated(record, policy, out),
             Errand::Settled { trace, record, fate } => {
                 let served = self.context_fates(trace);

@@ -1,12 +1,13 @@
 //! What one shard asks of another.
 
 use super::key::Key;
+use super::spans::Mark;
 use crate::otlp::scan::TraceId;
 use crate::route::fate::{Fate, Outcome};
+use crate::route::held::Held;
 use crate::sampling::account::RecordId;
 
 /// A stated record lives in the shard of its id, and its trace's context in the shard of the trace id.
-#[derive(Debug, Clone)]
 pub enum Errand {
     Joined {
         trace: Key,
@@ -21,6 +22,12 @@ pub enum Errand {
     /// A record of this trace is kept for a second look.
     Kept {
         trace: Key,
+    },
+    /// A log event that names a span of the record.
+    Log {
+        record: Key,
+        mark: Mark,
+        held: Held,
     },
     /// The record's whole trace is an evaluator's.
     Dissolve {
@@ -38,7 +45,7 @@ impl Errand {
     pub fn addressee(&self) -> RecordId {
         match self {
             Self::Joined { trace, .. } | Self::Settled { trace, .. } | Self::Kept { trace } => trace.id,
-            Self::Dissolve { record } => record.id,
+            Self::Log { record, .. } | Self::Dissolve { record } => record.id,
         }
     }
 }

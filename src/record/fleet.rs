@@ -59,8 +59,9 @@ impl Company {
     }
 
     /// Whether the spans form one tree under a remote parent. In a fleet, other tops' parents are likely elsewhere.
-    pub(super) fn has_remote_root(self, tops: &[Top]) -> bool {
-        (tops.len() == 1 || matches!(self, Self::Fleet { .. })) && tops.iter().any(Top::is_remote_root)
+    pub(super) fn has_remote_root(self, head: &Head) -> bool {
+        let mut tops = head.own_tops();
+        (tops.clone().count() == 1 || matches!(self, Self::Fleet { .. })) && tops.any(Top::is_remote_root)
     }
 
     /// Whether the spans between a root and those beneath it may be at other replicas.
@@ -270,14 +271,19 @@ impl Shard {
         }
         if memo.fate.is_of_record() && !memo.fate.awaits_spans() {
             self.part_from_first(&memo, policy, now, out);
+            self.send_strays_of_peer_to_lobby(&memo, policy, now, out);
         }
         if memo.fate.awaits_spans() {
             self.bind_to_answer(&memo, policy, out);
         } else if let Some(mut open) =
             self.open.find(memo.key).map(|place| self.take_open(place)).or_else(|| self.take_chosen_late(&memo))
         {
-            // The other replica has sent its copy of the root.
-            open.spans.take_held_if(|held| held.id == memo.root);
+            // The other replica has sent its copy of the root. Stores still get one that differs.
+            let copy = open.spans.take_held_if(|held| held.id == memo.root);
+            if ![0, open.spans.digest(memo.root)].contains(&memo.traits.digest) {
+                policy.routes.unjudged(memo.fate.app.clone(), &copy, &mut out.items);
+            }
+            self.remember_calls(&open, &memo, out);
             if open.head.has_root() && open.head.tops[0].id != memo.root {
                 (memo.root, memo.traits) = open.root();
             }

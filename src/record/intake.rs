@@ -47,7 +47,7 @@ impl Shard {
         if is_known || spans.iter().any(|span| span.is_evaluation()) {
             self.take_evaluation(key, spans, arrival, out);
         }
-        let mut latest = None;
+        let (mut latest, first_stated) = (None, stated.len());
         for span in spans.extract_if(.., |span| span.record_id().is_some()) {
             let text = span.record_id();
             let record = match latest {
@@ -60,6 +60,9 @@ impl Shard {
             };
             latest = Some((text, record));
             stated.push((record, span));
+        }
+        if arrival.policy.routes.holds_logs && latest.is_some() {
+            self.learn_owners(key, &stated[first_stated..], arrival, out);
         }
         if spans.is_empty() {
             return;
@@ -119,6 +122,9 @@ impl Shard {
             let mut fresh = Vec::new();
             let tops = spans.iter().filter(|span| Standing::of(span) != Standing::WITHIN).map(|span| span.end);
             let root_end = tops.chain(open.head.request_top().map(|top| top.end)).max().filter(|_| !stated);
+            if let Some(end) = root_end.filter(|_| open.head.request_top().is_none()) {
+                open.mark_later_than(end);
+            }
             let mut outdated = Vec::new();
             open.spans.reserve(spans.len());
             for &span in spans {
@@ -161,8 +167,11 @@ impl Shard {
 
     /// Opens a record, bound by the answer that a caller may already have been given for it.
     pub(super) fn open_after(&mut self, mut head: Head, memo: Option<Memo>, serial: u32) -> Place {
-        if let Some(memo) = memo.filter(|memo| memo.fate.awaits_spans()) {
-            head.answer_with(&memo);
+        match memo {
+            Some(memo) if memo.fate.awaits_spans() => head.answer_with(&memo),
+            // Its root has left unstamped.
+            Some(_) => head.llm_wait = LlmWait::Over,
+            None => {}
         }
         self.open_new(head, serial)
     }
@@ -182,10 +191,12 @@ impl Shard {
             standing => !stated && standing != Standing::WITHIN && !memo.traits.tops_a_request(),
         };
         let root = spans.iter().find(is_late_root).copied();
-        // A root sent again would be judged, and paid for, again. Stores still get what is new in it.
+        // A root sent again would be judged, and paid for, again. Stores still get what is new in it, and so does a
+        // judge that has had only word of its start.
         let is_new = |span: &&&Span<'_>| ![0, digest_of(span.bytes)].contains(&memo.traits.digest);
         let updated =
             spans.iter().filter(|span| span.id == memo.root).filter(is_new).max_by_key(|span| span.end).copied();
+        let had_not_ended = memo.traits.end == 0 && updated.is_some_and(|span| span.end != 0);
         if policy.routes.wants(&memo.fate) {
             let (trace, mut seen) = (spans[0].trace, HashSet::new());
             let further = (!stated && memo.key.id.0 != trace).then_some(Further { trace, root: memo.root });
@@ -193,7 +204,7 @@ impl Shard {
                 spans[0].record_id().and_then(|id| id.id()).map(Box::from).or(further.map(Further::record_id));
             let fresh = spans.iter().filter(|span| span.id != memo.root && seen.insert((span.id, span.bytes)));
             for (spans, root, is_for_stores) in
-                [(Vec::from_iter(fresh.copied()), root, false), (Vec::from_iter(updated), updated, true)]
+                [(Vec::from_iter(fresh.copied()), root, false), (Vec::from_iter(updated), updated, !had_not_ended)]
             {
                 let held = Held::copy(&spans, arrival.origins, true);
                 let late = memo.late(stated_id.as_deref(), &held);
@@ -202,7 +213,7 @@ impl Shard {
                     .release(Release { root: root.map(|span| span.id), is_for_stores, ..late }, &mut out.items);
             }
         }
-        if let Some(root) = root.or(updated) {
+        if let Some(root) = root.or(updated.filter(|span| span.end >= memo.traits.end)) {
             self.announce(Memo { root: root.id, traits: RootTraits::of(root), ..memo }, out);
         }
     }
@@ -215,24 +226,24 @@ pub(super) fn reopens(memo: &Memo, spans: &[&Span<'_>]) -> bool {
 }
 
 /// Copies new spans. Exporters that need not wait get them now, but for those that may yet be stamped.
-fn keep_payload(
-    open: &mut Open,
-    mut spans: Vec<&Span<'_>>,
-    holds_every: bool,
-    arrival: &Arrival<'_>,
-    out: &mut Output,
-) {
+fn keep_payload(open: &mut Open, spans: Vec<&Span<'_>>, holds_every: bool, arrival: &Arrival<'_>, out: &mut Output) {
     let (routes, head) = (&arrival.policy.routes, &open.head);
     let leaves_soon = routes.keeps_everything || head.error || head.draw < arrival.policy.usual_rate;
-    if routes.has_eager {
-        let root_has_left = head.llm_wait != LlmWait::NotBegun;
-        let passes = |span: &mut &Span<'_>| {
-            let may_be_top = span.end != 0 && (span.remote_parent || span.attributes.root_mark);
-            !(may_be_top || is_root(span, head.stated.is_some()) || root_has_left && span.attributes.llm)
-        };
-        let passing = Held::copy(&Vec::from_iter(spans.extract_if(.., passes)), arrival.origins, true);
-        routes.pass(&passing, &mut out.items);
-        passing.into_iter().filter(|_| holds_every).for_each(|held| open.spans.hold(held.had_by(Had::ByEager)));
+    if !routes.has_eager {
+        return Held::copy(&spans, arrival.origins, leaves_soon).into_iter().for_each(|held| open.spans.hold(held));
     }
-    Held::copy(&spans, arrival.origins, leaves_soon).into_iter().for_each(|held| open.spans.hold(held));
+    let root_has_left = head.llm_wait != LlmWait::NotBegun;
+    let passes = |span: &&Span<'_>| {
+        let may_be_top = span.end != 0 && (span.remote_parent || span.attributes.root_mark);
+        !(may_be_top || is_root(span, head.stated.is_some()) || root_has_left && span.attributes.llm)
+    };
+    let (passing, waiting): (Vec<_>, Vec<_>) = spans.iter().copied().partition(passes);
+    let passing = Held::copy(&passing, arrival.origins, true);
+    routes.pass(&passing, &mut out.items);
+    let mut passed = passing.into_iter().filter(|_| holds_every).map(|held| held.had_by(Had::ByEager));
+    let mut waiting = Held::copy(&waiting, arrival.origins, leaves_soon).into_iter();
+    for span in &spans {
+        let held = if passes(span) { passed.next() } else { waiting.next() };
+        held.into_iter().for_each(|held| open.spans.hold(held));
+    }
 }

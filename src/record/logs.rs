@@ -1,16 +1,23 @@
 //! Log events that hold prompts. Each is kept as a child of the span that it names, and goes where that goes.
 
+use super::errand::Errand;
 use super::intake::Arrival;
 use super::key::Key;
 use super::output::Output;
+use super::policy::Policy;
 use super::root::Further;
 use super::shard::Shard;
-use super::spans::{IdSet, Mark, Spans};
+use super::spans::{IdMap, IdSet, Mark, Spans};
+use crate::otlp::had::Had;
 use crate::otlp::logs::LogEvent;
-use crate::otlp::scan::{NO_PARENT, SpanId};
+use crate::otlp::scan::{NO_PARENT, Span, SpanId};
 use crate::route::fate::Outcome;
 use crate::route::held::Held;
+use crate::sampling::account::RecordId;
 use crate::sampling::draw::digest;
+
+/// A batch job may keep one trace for days, and a log event comes within seconds of its span.
+const MAX_OWNERS: usize = 4096;
 
 /// With the id that it is held under.
 type Named<'a> = (SpanId, &'a LogEvent<'a>);
@@ -55,6 +62,15 @@ impl Shard {
         let fates = self.context_fates(trace);
         if self.contexts.find(trace).is_some() || !fates.is_empty() {
             return self.edit_context(trace, policy, arrival.now, out, |context, out| {
+                for (id, event) in events.extract_if(.., |(_, event)| context.owners.contains_key(&event.span)) {
+                    let (record, mark) =
+                        (Key { id: context.owners[&event.span], ..trace }, Mark::of_log(id, event.span));
+                    out.errands.extend(copy(&[(id, event)], false).pop().map(|held| Errand::Log {
+                        record,
+                        mark,
+                        held,
+                    }));
+                }
                 let held = copy(&mark_new(&mut context.spans, &events, None), false);
                 policy.routes.context(&held, &fates, &[], &mut out.items);
                 context.hold(held, policy);
@@ -95,6 +111,56 @@ impl Shard {
                     copy(&new, leaves_soon).into_iter().for_each(|held| open.spans.hold(held));
                 }
             });
+        }
+    }
+
+    /// Notes the record that each span states, and sends it the log events that have waited in the trace's context.
+    pub(super) fn learn_owners(
+        &mut self,
+        trace: Key,
+        spans: &[(RecordId, &Span<'_>)],
+        arrival: &Arrival<'_>,
+        out: &mut Output,
+    ) {
+        self.edit_context(trace, arrival.policy, arrival.now, out, |context, out| {
+            if context.owners.len() > MAX_OWNERS {
+                context.owners.clear();
+            }
+            context.owners.extend(spans.iter().map(|(record, span)| (span.id, *record)));
+            let ids = spans.iter().map(|(_, span)| span.id).collect();
+            // They have left as context already, with a chosen record.
+            let have_left = context.served.iter().any(|fate| fate.is_chosen());
+            let Some(first) = context.spans.first_mention(&ids).filter(|_| !have_left) else { return };
+            let marks =
+                context.spans.marks()[first..].iter().filter(|mark| mark.is_log() && ids.contains(&mark.parent));
+            let marks: IdMap<Mark> = marks.map(|mark| (mark.id, *mark)).collect();
+            for held in context.spans.remove(&marks.keys().copied().collect()) {
+                let (mark, had) = (marks[&held.id], if context.served.is_empty() { held.had } else { Had::ByStores });
+                let record = Key { id: context.owners[&mark.parent], ..trace };
+                out.errands.push(Errand::Log { record, mark, held: held.had_by(had) });
+            }
+        });
+    }
+
+    pub(super) fn take_log_of_stated(
+        &mut self,
+        record: Key,
+        mark: Mark,
+        held: Held,
+        policy: &Policy,
+        out: &mut Output,
+    ) {
+        match (self.open.find(record), self.remembered.record(record)) {
+            (Some(place), _) if self.open[place].spans.has(mark.id) => {}
+            (Some(place), _) => self.edit_open(place, policy, out, |open, _, _| {
+                open.head.size = open.head.size.saturating_add(held.payload.len() as u32);
+                open.spans.mark(mark);
+                if policy.routes.holds_all_logs || open.head.may_be_chosen() {
+                    open.spans.hold(held);
+                }
+            }),
+            (None, Some(memo)) => policy.routes.release(memo.late(None, &[held]), &mut out.items),
+            (None, None) => policy.routes.unjudged(None, &[held], &mut out.items),
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Nothing here reads a clock or does I/O: each step takes the time and adds its effects to an [`Output`].
 
+mod addressing;
 mod closing;
 pub mod context;
 mod drawn;
@@ -31,6 +32,7 @@ pub mod spans;
 mod table;
 pub mod tops;
 
+pub use addressing::Addressee;
 pub use closing::{Closable, Closed};
 pub use evaluation::{BadReport, read_reports};
 pub use handover::Holder;

@@ -101,6 +101,8 @@ pub struct Identity {
 #[derive(Clone, Default, PartialEq)]
 pub struct Rare {
     pub passed_tests: Vec<u32>,
+    /// Those of them that only the top of its request passed. It is a refinement, and is not stored.
+    pub passed_by_top_alone: Vec<u32>,
     /// Reports that came before the decision, each with whether this replica received it.
     pub reports: Vec<(Report, bool)>,
     /// The best top at any other replica.
@@ -179,9 +181,16 @@ impl Head {
     }
 
     pub fn pass_tests(&mut self, ids: impl Iterator<Item = u32>) {
+        self.span_passes(ids, false);
+    }
+
+    fn span_passes(&mut self, ids: impl Iterator<Item = u32>, is_top: bool) {
         for id in ids {
-            if !self.rare().passed_tests.contains(&id) {
-                self.rare().passed_tests.push(id);
+            let Rare { passed_tests, passed_by_top_alone, .. } = self.rare();
+            passed_by_top_alone.retain(|known| is_top || *known != id);
+            if !passed_tests.contains(&id) {
+                passed_tests.push(id);
+                passed_by_top_alone.extend(is_top.then_some(id));
             }
         }
     }
@@ -192,7 +201,14 @@ impl Head {
 
     /// The root, or the span that stands in for it.
     pub fn top(&self) -> Option<&Top> {
-        self.tops.iter().max_by_key(|top| top.duration)
+        self.own_tops().max_by_key(|top| top.duration)
+    }
+
+    /// Without the spans that began after the request had ended, and so are likely the next one's.
+    pub fn own_tops(&self) -> impl Iterator<Item = &Top> + Clone {
+        let ends = self.tops.iter().filter(|top| top.kind != TopKind::Orphan).map(|top| top.end);
+        let end = ends.max().filter(|_| self.stated.is_none()).unwrap_or(u64::MAX);
+        self.tops.iter().filter(move |top| top.start() <= end)
     }
 
     /// The best of its tops that could be the top of a request.
@@ -255,12 +271,15 @@ impl Head {
         }
         let (wait, closed_by) = match () {
             () if self.defers() || self.is_lobby() => (records.idle, ClosedBy::Idle),
-            () if self.llm_wait == LlmWait::Waiting => (records.llm_wait, ClosedBy::Idle),
             () if self.has_root() => (records.settle, ClosedBy::Root),
-            () if policy.company.has_remote_root(&self.tops) => (records.remote_settle, ClosedBy::RemoteRoot),
+            () if policy.company.has_remote_root(self) => (records.remote_settle, ClosedBy::RemoteRoot),
             () => (records.idle, ClosedBy::Idle),
         };
-        let (wait, closed_by) = if wait > records.idle { (records.idle, ClosedBy::Idle) } else { (wait, closed_by) };
+        let (wait, closed_by) = match () {
+            () if self.llm_wait == LlmWait::Waiting && !self.defers() => (records.llm_wait, ClosedBy::Idle),
+            () if wait > records.idle => (records.idle, ClosedBy::Idle),
+            () => (wait, closed_by),
+        };
         let grace = policy.company.grace(self);
         let (quiet, aged) = (self.touched + time::millis(wait), self.opened + time::millis(records.max_age));
         if aged < quiet { (aged + grace, ClosedBy::MaxAge) } else { (quiet + grace, closed_by) }
@@ -300,7 +319,7 @@ impl Open {
             head.end_llm_wait();
         }
         if attributes.tests != 0 {
-            head.pass_tests(policy.keys.passed(attributes.tests));
+            head.span_passes(policy.keys.passed(attributes.tests), Standing::of(span) != Standing::WITHIN);
         }
         if attributes.llm && attributes.app.value.is_set() && head.is_earliest_to_name_app(span.start) {
             head.llm_app = name_of(attributes.app.value, names).map(|app| (app, span.start));
@@ -326,10 +345,10 @@ impl Open {
     fn learn_top(&mut self, span: &Span<'_>, trace: u8, origins: &[Origin], names: &mut Names) {
         let head = &mut self.head;
         let root = is_root(span, head.stated.is_some());
-        head.tops.retain(|top| !root && top.parent != span.id);
+        head.tops.retain(|top| !root && top.parent != span.id && (top.end != 0 || top.parent != span.parent));
         let sibling = head.tops.iter().position(|top| top.parent == span.parent);
         if let Some(place) = sibling {
-            head.tops[place].has_siblings = true;
+            head.tops[place].has_siblings |= span.end != 0;
             if head.tops[place].duration >= span.duration() {
                 return;
             }

@@ -6,7 +6,7 @@ use super::drawn::Drawn;
 use super::intake::{Arrival, reopens};
 use super::key::Key;
 use super::memo::Memo;
-use super::open::{Basis, Head};
+use super::open::{Basis, Head, Open};
 use super::output::Output;
 use super::policy::Policy;
 use super::root::{Further, Newcomer, Root, RootTraits, Standing};
@@ -18,6 +18,9 @@ use crate::otlp::scan::{NO_PARENT, Span, SpanId};
 use crate::route::fate::{Fate, Outcome};
 use crate::sampling::account::RecordId;
 use crate::time::Steady;
+
+/// Each costs a memo. An agent's earlier calls are found by their times.
+const MAX_CALLS_REMEMBERED: usize = 16;
 
 /// One of a trace's records; `None` is the first.
 pub(super) type Home = Option<Further>;
@@ -73,7 +76,7 @@ impl Shard {
     }
 
     /// The record that a span is known to be in.
-    fn home_of_known(&self, requests: &Requests, id: SpanId) -> Option<Home> {
+    pub(super) fn home_of_known(&self, requests: &Requests, id: SpanId) -> Option<Home> {
         let as_root = Further { trace: requests.trace.id.0, root: id };
         let (key, is_first) = (as_root.key(requests.trace.tenant), |memo: &Memo| memo.root == id);
         let has = |home: &&Home| self.open.find(requests.key(**home)).is_some_and(|at| self.open[at].spans.has(id));
@@ -84,13 +87,35 @@ impl Shard {
             None if !as_root.is_lobby() && (self.remembered.record(key).is_some() || self.open.find(key).is_some()) => {
                 Some(Some(as_root))
             }
-            None => requests.open.iter().find(has).copied().or_else(|| self.kept_home(requests, id)),
+            None => {
+                let open = requests.open.iter().find(has).copied();
+                open.or_else(|| self.kept_home(requests, id)).or_else(|| self.home_of_call(as_root, key).map(Some))
+            }
+        }
+    }
+
+    fn home_of_call(&self, call: Further, key: Key) -> Option<Further> {
+        let pointer = self.remembered.find(key.id).find(|memo| memo.key == key && memo.fate.is_further())?;
+        Some(Further { root: pointer.root, ..call })
+    }
+
+    /// Late log events and scores name a model call, and seldom the root. So a further record leaves word under the
+    /// ids that its last calls would have as roots.
+    pub(super) fn remember_calls(&mut self, open: &Open, memo: &Memo, out: &mut Output) {
+        let Some(further) = open.head.further() else { return };
+        let fate = Fate { app: None, outcome: Outcome::Further { chosen: memo.fate.is_chosen() } };
+        let calls = open.spans.marks().iter().filter(|mark| mark.is_llm() && mark.is_here() && mark.id != further.root);
+        for call in calls.rev().take(MAX_CALLS_REMEMBERED) {
+            let key = Further { root: call.id, ..further }.key(memo.key.tenant);
+            let pointer = self.new_memo(key, 0.0, further.root, fate.clone(), memo.at.into());
+            self.announce(pointer, out);
         }
     }
 
     /// For a span or a log event: its parent's record, or failing that the one that was running when it began.
     pub(super) fn home_under(&self, requests: &Requests, parent: SpanId, start: u64) -> Home {
-        let running = || requests.roots.iter().filter(|root| root.traits.end >= start).min_by_key(|it| it.traits.end);
+        let ran_on = requests.roots.iter().filter(|root| root.traits.end >= start);
+        let running = || if start == 0 { requests.latest() } else { ran_on.min_by_key(|root| root.traits.end) };
         self.home_of_known(requests, parent).or_else(|| Some(running()?.further)).unwrap_or_else(|| {
             let latest = requests.latest().map(|root| root.further);
             let memo = latest.and_then(|home| self.remembered.record(requests.key(home)));
@@ -219,9 +244,10 @@ impl Shard {
 
     /// Another replica has the root of a further record, whose children may be here.
     pub(super) fn take_pointer(&mut self, memo: Memo, policy: &Policy, now: Steady, out: &mut Output) {
-        let (requests, further) = (self.requests(memo.key), Further { trace: memo.key.id.0, root: memo.root });
+        let (mut requests, further) = (self.requests(memo.key), Further { trace: memo.key.id.0, root: memo.root });
         let is_new = requests.roots.iter().all(|root| root.id != memo.root);
         if is_new && !requests.open.is_empty() {
+            requests.roots.push(Root { id: memo.root, traits: memo.traits, further: Some(further) });
             if self.remembered.record(requests.key(Some(further))).is_none() {
                 let place = self.open_in(memo.key, Some(further), policy, now, 0);
                 self.edit_open(place, policy, out, |_, _, _| {});
@@ -238,7 +264,7 @@ impl Shard {
         let Some(open) = self.open.find(first.key).map(|place| &self.open[place]) else { return };
         let is_first = open.head.stated.is_none() && open.head.further().is_none() && first.traits.tops_a_request();
         let Some(top) = open.head.request_top().filter(|top| is_first && top.id != first.root) else { return };
-        let (id, traits, start) = (top.id, open.traits_of(top), top.end - top.duration);
+        let (id, traits, start) = (top.id, open.traits_of(top), top.start());
         let known = [Root { id: first.root, traits: first.traits, further: None }];
         if (Newcomer { id, standing: traits.standing, start, is_marked: false }).is_further_than(&known) {
             let (requests, further) = (self.requests(first.key), Further { trace: first.key.id.0, root: id });
@@ -246,18 +272,5 @@ impl Shard {
             self.open_in(first.key, Some(further), policy, now, 0);
             self.gather(&requests, Some(further), IdSet::from_iter([id]), true, policy, out);
         }
-    }
-
-    /// Oldest first. It is empty for a trace with no further record that was chosen.
-    pub fn chosen_in(&self, trace: RecordId, tenant: u32) -> Vec<Key> {
-        let is_chosen = |memo: &&Memo| memo.fate.is_chosen() && (memo.fate.is_further() || memo.fate.is_of_record());
-        let memos = self.remembered.find(trace).filter(|memo| tenant == 0 || memo.key.tenant == tenant);
-        let mut memos = Vec::from_iter(memos.filter(is_chosen));
-        if !memos.iter().any(|memo| memo.fate.is_further()) {
-            return Vec::new();
-        }
-        memos.sort_by_key(|memo| (memo.at, memo.traits.end));
-        let further = |memo: &Memo| Further { trace: trace.0, root: memo.root }.key(memo.key.tenant);
-        memos.into_iter().map(|memo| if memo.fate.is_further() { further(memo) } else { memo.key }).collect()
     }
 }

@@ -212,6 +212,16 @@ impl Spans {
         }
     }
 
+    /// Notes that these began after their record's root had ended.
+    pub fn mark_later(&mut self, ids: &IdSet) {
+        let Some(first) = self.first_mention(ids) else { return };
+        self.cut_marks(first).into_iter().for_each(|mark| self.mark(mark.later_if(ids.contains(&mark.id))));
+    }
+
+    pub fn is_later(&self, id: SpanId) -> bool {
+        self.copies(id).any(Mark::is_later)
+    }
+
     pub fn hold(&mut self, held: Held) {
         let more = self.more.get_or_insert_default();
         more.held_bulk = more.held_bulk + held.bulk();

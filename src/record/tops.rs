@@ -34,6 +34,10 @@ pub struct Top {
 }
 
 impl Top {
+    pub fn start(&self) -> u64 {
+        self.end.saturating_sub(self.duration)
+    }
+
     /// Whether it is the only child of a parent in another process.
     pub fn is_remote_root(&self) -> bool {
         self.kind == TopKind::RemoteParent && !self.has_siblings

@@ -16,7 +16,7 @@ pub struct Held {
     pub origin: Origin,
     pub payload: Payload,
     pub id: SpanId,
-    /// In nanoseconds; 0 for a log event.
+    /// In nanoseconds. A log event ends when it was written.
     pub end: u64,
     pub is_log: bool,
     pub had: Had,
@@ -41,6 +41,7 @@ impl Held {
     pub fn copy_logs(events: &[(SpanId, &LogEvent<'_>)], origins: &[Origin], leaves_soon: bool) -> Vec<Self> {
         let hold = |((id, event), payload): (&(SpanId, &LogEvent<'_>), _)| Self {
             is_log: true,
+            end: event.time,
             had: event.had,
             ..Self::new(origins[event.origin as usize].clone(), payload, *id)
         };

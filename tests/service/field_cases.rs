@@ -21,7 +21,7 @@ fn streaming() {
 
 #[test]
 fn streaming_with_llm_traces_only() {
-    let mut rig = Rig::start(json!({"records": {"match": {"llm": true}, "idle": "100ms"}}));
+    let mut rig = Rig::start(json!({"records": {"match": {"llm": true}, "idle": "100ms", "llm_wait": "100ms"}}));
     rig.send([span(1, 1)]);
     wait_for("the root to be set aside", || rig.explain(&trace_hex(1))["state"] == "not_a_record");
     rig.send([span(1, 2).under(1).llm()]);
@@ -118,6 +118,7 @@ fn bad_text() {
     rig.stop();
     for backend in [&rig.evaluator, &rig.store] {
         let mut arrived = Vec::from_iter(backend.spans().into_iter().map(Span::unstamped));
+        arrived.retain(|span| span.name != "evalsieve.stamp");
         arrived.sort_by_key(Span::numbers);
         assert!(arrived == spans(&|id| if id == 200 { "caf\u{FFFD}" } else { "café" }));
     }

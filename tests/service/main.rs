@@ -28,3 +28,4 @@ mod sources;
 mod stacks;
 mod startup;
 mod survival;
+mod traffic;

@@ -43,7 +43,7 @@ fn the_stamp_replaces_an_earlier_one() {
     let stamped = span(1, 1).with(REASON, "throttled").with("mine", 1).with(SAMPLED, false).with(SAMPLE_RATE, 0.1);
     rig.send([stamped.with("evalsieve.rule", "old").with("evalsieve.detail", "paced").with(CLOSED_BY, "idle")]);
     let root = &rig.evaluator.wait_for_spans(1)[0];
-    assert_eq!(keys(root), ["mine", SAMPLE_RATE, REASON, SAMPLED, CLOSED_BY]);
+    assert_eq!(keys(root), ["mine", SAMPLE_RATE, REASON, SAMPLED, CLOSED_BY, WEIGHT]);
     let stamp = [SAMPLE_RATE, REASON, SAMPLED, CLOSED_BY].map(|key| root.get(key));
     assert_eq!(json!(stamp), json!([1.0, "evaluated", true, "root"]));
     rig.stop();
@@ -62,12 +62,14 @@ fn every_span_can_be_stamped_and_under_a_second_prefix() {
     assert_eq!(rig.store.spans().len(), 6);
     for span in rig.store.spans() {
         assert_eq!(span.get(SAMPLED), span.numbers().0 == chosen);
+        assert_eq!(span.get("opik.metadata.record_id"), span.record_id());
+        assert_eq!(span.get("opik.metadata.weight"), json!((span.numbers().0 == chosen).then_some(2.0)));
         for (key, short) in [(SAMPLED, "sampled"), (REASON, "eval_decision_reason"), (SAMPLE_RATE, "sample_rate")] {
             assert_eq!(span.get(&format!("opik.metadata.{short}")), span.get(key));
         }
     }
     let stamped = Vec::from_iter(rig.evaluator.spans().into_iter().filter(|span| !span.get(REASON).is_null()));
-    assert_eq!(Vec::from_iter(stamped.iter().map(keys)), [[SAMPLE_RATE, REASON, SAMPLED, CLOSED_BY]]);
+    assert_eq!(Vec::from_iter(stamped.iter().map(keys)), [[SAMPLE_RATE, REASON, SAMPLED, CLOSED_BY, WEIGHT]]);
 }
 
 #[test]
@@ -96,7 +98,7 @@ fn the_decision_span_is_a_child_of_the_root_under_its_resource() {
     let expected = json!({
         SPAN_TYPE: "eval_decision", RECORD_ID: "r1", APP_NAME: "shop",
         "ai.observability.app_version": "v2", "ai.observability.app_id": "app-hash",
-        SAMPLE_RATE: 1.0, REASON: "evaluated", SAMPLED: true, CLOSED_BY: "root", "evalsieve.rule": "all",
+        SAMPLE_RATE: 1.0, REASON: "evaluated", SAMPLED: true, CLOSED_BY: "root", "evalsieve.rule": "all", WEIGHT: 1.0,
     });
     assert_eq!(Value::from_iter(keys(decision).into_iter().map(|key| (key, decision.get(key)))), expected);
     assert_eq!(decide(), requests, "another process writes the same span, id and all");

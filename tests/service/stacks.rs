@@ -1,5 +1,6 @@
 //! What real stacks sent for a plain, a tool-using and a failing request, against what their apps say they did.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -66,6 +67,25 @@ fn each_record_is_read_right(stack: &str) {
     assert_eq!(rig.audit.decisions().len(), records(stack).len());
 }
 
+/// Only the failing request is chosen, and every good answer ends with the same words.
+fn no_text_of_a_skipped_record_reaches_an_evaluator(stack: &str) {
+    let (attaching, signals) = (Backend::start(), json!({"signals": ["traces", "logs", "metrics"]}));
+    let exporters = json!({
+        "otlp_grpc/evaluator": signals,
+        "otlp_http/store": signals,
+        "otlp_http/audit": signals,
+        "otlp_http/attaching": attaching.exporter(json!({"attach_logs": true})),
+    });
+    let mut rig = send(stack, json!({"sampling": crate::traffic::errors_only(), "exporters": exporters}));
+    rig.stop();
+    let has_an_answer = |backend: &Backend| backend.received().iter().any(|request| request.holds("ships on Monday"));
+    assert_eq!([&rig.store, &rig.evaluator, &attaching, &rig.audit].map(has_an_answer), [true, false, false, false]);
+    let failed = BTreeSet::from_iter(records(stack).into_iter().filter(|it| it.error).map(|it| it.record_id));
+    for judge in [&rig.evaluator, &attaching] {
+        assert_eq!(BTreeSet::from_iter(judge.spans().iter().map(Span::record_id)), failed);
+    }
+}
+
 macro_rules! for_each_stack {
     ($($name:ident),*) => {
         #[test]
@@ -76,6 +96,11 @@ macro_rules! for_each_stack {
             #[test]
             fn each_record_is_read_right() {
                 super::each_record_is_read_right(&stringify!($name).replace('_', "-"));
+            }
+
+            #[test]
+            fn no_text_of_a_skipped_record_reaches_an_evaluator() {
+                super::no_text_of_a_skipped_record_reaches_an_evaluator(&stringify!($name).replace('_', "-"));
             }
         })*
     };

@@ -1,14 +1,16 @@
 //! An engine with a made-up clock, and spans to send it.
 
+use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
+use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs};
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
 use prost::Message;
 use serde_json::{Value as Json, json};
 
-use crate::config::{self, Settings};
+use crate::config::{self, Settings, Signal};
 use crate::engine::{Engine, NotTaken, Seed, status};
 use crate::otlp::scan::scan;
 use crate::route::queue::Queued;
@@ -111,6 +113,22 @@ impl From<Sending> for ResourceSpans {
     }
 }
 
+/// A prompt in a log event.
+pub fn event(trace: u64, span: u64, at: Millis, text: &str) -> LogRecord {
+    LogRecord {
+        trace_id: u128::from(trace).to_be_bytes().into(),
+        span_id: span.to_be_bytes().into(),
+        time_unix_nano: at * 1_000_000,
+        event_name: "gen_ai.user.message".into(),
+        body: pair("", json!(text)).value,
+        ..LogRecord::default()
+    }
+}
+
+fn text_of(value: &Option<AnyValue>) -> Option<String> {
+    if let Value::StringValue(text) = value.as_ref()?.value.as_ref()? { Some(text.clone()) } else { None }
+}
+
 pub fn record_id(trace: u64) -> String {
     format!("{trace:032x}")
 }
@@ -139,6 +157,15 @@ impl Received {
 
     pub fn parent(&self) -> u64 {
         number(&self.0.parent_span_id)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.0.end_time_unix_nano != 0
+    }
+
+    /// The texts of the log events that were attached to it.
+    pub fn attached(&self) -> Vec<String> {
+        self.0.events.iter().flat_map(|event| &event.attributes).filter_map(|pair| text_of(&pair.value)).collect()
     }
 
     /// Whether evalsieve made it, since all of its record's own spans had left before the decision.
@@ -188,10 +215,17 @@ impl Rig {
     }
 
     pub fn spans_in(&self, queued: &Queued) -> Vec<Received> {
+        self.decode(queued, Signal::Traces).into_iter().map(Received).collect()
+    }
+
+    fn decode<T: Message + Default>(&self, queued: &Queued, signal: Signal) -> Vec<T> {
+        if queued.item.signal() != signal {
+            return Vec::new();
+        }
         let loaded =
             self.reader.read(&Vec::from_iter(queued.item.payloads().map(|payload| payload.blob.clone()))).unwrap();
         let pieces = queued.item.pieces(|blob| loaded.get(blob));
-        pieces.into_iter().map(|piece| Received(Span::decode(piece.span).unwrap())).collect()
+        pieces.into_iter().map(|piece| T::decode(piece.span).unwrap()).collect()
     }
 
     /// As one request.
@@ -213,6 +247,14 @@ impl Rig {
         self.try_send(spans).unwrap();
     }
 
+    #[track_caller]
+    pub fn send_logs(&self, log_records: impl IntoIterator<Item = LogRecord>) {
+        let scope_logs = vec![ScopeLogs { log_records: log_records.into_iter().collect(), ..ScopeLogs::default() }];
+        let resource_logs = vec![ResourceLogs { scope_logs, ..ResourceLogs::default() }];
+        let request = ExportLogsServiceRequest { resource_logs }.encode_to_vec();
+        self.engine.intake().pass_through(Signal::Logs, &request, &Default::default(), self.moment()).unwrap();
+    }
+
     /// Moves the clock, and does what is due.
     pub fn at(&mut self, now: Millis) -> &mut Self {
         self.now = now;
@@ -223,9 +265,16 @@ impl Rig {
 
     /// Empties an exporter's queue into a backend that takes everything.
     pub fn deliver(&self, place: usize) -> Vec<Received> {
+        self.deliver_with_logs(place).0
+    }
+
+    /// With the texts of the log events that left as logs.
+    pub fn deliver_with_logs(&self, place: usize) -> (Vec<Received>, Vec<String>) {
         let batch = self.engine.queues()[place].take(usize::MAX);
         self.engine.outlet(place).finish(&batch, &vec![true; batch.len()], Default::default(), self.moment());
-        batch.iter().flat_map(|queued| self.spans_in(queued)).collect()
+        let logs = batch.iter().flat_map(|queued| self.decode::<LogRecord>(queued, Signal::Logs));
+        let texts = logs.filter_map(|log| text_of(&log.body)).collect();
+        (batch.iter().flat_map(|queued| self.spans_in(queued)).collect(), texts)
     }
 
     pub fn delivered_ids(&self, place: usize) -> Vec<u64> {

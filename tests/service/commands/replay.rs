@@ -100,10 +100,10 @@ fn the_summary_is_by_app_and_by_hour_and_nothing_is_sent() {
     let table = replay(&folder, &[]).with_code(0).stdout;
     let rows = Vec::from_iter(table.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")));
     let expected = [
-        "app records evaluated not_configured not_sampled throttled over_budget spend",
-        r"new\u{1b}[2J 1 0 1 0 0 0 $0.25",
-        "shop 2 2 0 0 0 0 $0.50",
-        "(all) 4 2 1 1 0 0 $0.75",
+        "app records evaluated not_configured not_sampled throttled over_budget spend effective",
+        r"new\u{1b}[2J 1 0 1 0 0 0 $0.25 1",
+        "shop 2 2 0 0 0 0 $0.50 2",
+        "(all) 4 2 1 1 0 0 $0.75 2",
         "2026-01-01 00:00 2 1 0 1 0 0 $0.25",
         "2026-01-01 01:00 2 1 1 0 0 0 $0.50",
     ];

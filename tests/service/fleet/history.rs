@@ -30,7 +30,9 @@ fn history_outlasts_a_wiped_ledger_and_every_replica() {
     let mut valkey = Valkey::start();
     let [mut a, mut b] = [(); 2].map(|()| join(&valkey));
     choose(&a, 1..5);
-    assert_eq!([post(&b, &trace_hex(1), "tone", 1), post(&a, &trace_hex(2), "tone", 0)], ["counted"; 2]);
+    // It is pending if word of the decision has yet to come.
+    assert!(["counted", "pending"].map(Value::from).contains(&post(&b, &trace_hex(1), "tone", 1)));
+    assert_eq!(post(&a, &trace_hex(2), "tone", 0), "counted");
     [&a, &b].into_iter().for_each(|replica| wait_for_history(replica, 2, 0.5));
 
     a.kill();

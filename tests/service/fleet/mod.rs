@@ -5,6 +5,7 @@ mod fitness;
 mod handover;
 mod history;
 mod late;
+mod requests;
 mod security;
 mod sharing;
 mod sources;

@@ -16,6 +16,7 @@ pub const REASON: &str = "ai.observability.eval_decision.eval_decision_reason";
 pub const SAMPLE_RATE: &str = "ai.observability.eval_decision.sample_rate";
 pub const SAMPLED: &str = "ai.observability.eval_decision.sampled";
 pub const CLOSED_BY: &str = "evalsieve.closed_by";
+pub const WEIGHT: &str = "evalsieve.weight";
 
 /// When spans start unless told otherwise: 2026-01-01 00:00 UTC, in milliseconds.
 pub const EPOCH_MS: u64 = 1_767_225_600_000;
