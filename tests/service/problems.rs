@@ -42,6 +42,13 @@ fn a_change_that_needs_a_restart_is_a_problem_until_it_is_undone() {
 }
 
 #[test]
+fn a_ledger_that_does_not_answer_is_a_problem() {
+    let away = Backend::in_mode(Mode::Down);
+    let sieve = Sieve::start(json!({"ledger": {"url": format!("redis://{}", away.address)}}));
+    assert_contains(&wait_for_problem(&sieve, "ledger_failing"), "ledger.url");
+}
+
+#[test]
 fn a_score_for_an_unknown_record_is_a_problem() {
     let sieve = Sieve::start(json!({}));
     sieve.http().post_json("/v1/scores", json!({"record_id": "nobody", "metric": "tone", "score": 1})).ok();

@@ -50,15 +50,15 @@ function dayTile(status) {
 
 function monthTile({ budget, storage, ledger }) {
   const { month_limit_usd: limit, month_spent_usd: spent, month_assumed_usd: assumed } = budget;
+  const reach = storage || ledger ? `Days begin at midnight ${zoneName()}` : "Since the start: there is no storage";
   return tile(
     `Spent in ${monthName(budget.day)}`,
     el("strong", usd(spent)),
     limit === null ? "with no monthly budget" : `of ${usd(limit)}`,
     limit !== null && bar([["accent", spent / limit], ["accent.faint", assumed / limit]]),
     notes(
+      assumed > 0 ? `Plus ${usd(assumed)} assumed, for days with no books` : reach,
       budget.expected_cost_usd !== null && `On course for ${usd(budget.month_forecast_usd + assumed)}`,
-      assumed > 0 && `${usd(assumed)} more is assumed, for days with no books`,
-      storage || ledger ? `Days begin at midnight ${zoneName()}` : "Counted since the start: there is no storage",
     ),
   );
 }
