@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from harness import REPO, Evalsieve, wait_for
 from langfuse.api import LangfuseAPI
+from langfuse.api.core.pydantic_utilities import parse_obj_as
 from langfuse.api.scores import GetScoresV3Response
 from stack import scores_of, send_calls, shipped
 
@@ -39,7 +40,7 @@ class StandIn(BaseHTTPRequestHandler):
             meta["cursor"] = str(start + PAGE)
         page = {"data": scores[start : start + PAGE], "meta": meta}
         # It raises if the SDK would not take the page.
-        parsed = GetScoresV3Response.model_validate(page)
+        parsed = parse_obj_as(GetScoresV3Response, page)
         assert parsed.meta.cursor == meta.get("cursor")
         self.reply(200, page)
 
