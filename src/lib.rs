@@ -35,6 +35,9 @@ mod tray;
 #[cfg(test)]
 #[path = "../tests/support/backend.rs"]
 mod fake_backend;
+#[cfg(test)]
+#[path = "../tests/support/spans.rs"]
+mod span_builder;
 
 /// The program's entry point, and no part of the library's interface.
 #[doc(hidden)]

@@ -2,11 +2,10 @@
 
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::common::v1::AnyValue;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs};
-use opentelemetry_proto::tonic::resource::v1::Resource;
-use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
+use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, Span};
 use prost::Message;
 use serde_json::{Value as Json, json};
 
@@ -15,6 +14,7 @@ use crate::engine::{Engine, NotTaken, Seed, status};
 use crate::otlp::scan::scan;
 use crate::route::queue::Queued;
 use crate::sampling::draw::draw;
+use crate::span_builder::{self, SpanExt};
 use crate::store::PayloadReader;
 use crate::time::{DAY, HOUR, Millis, Moment};
 
@@ -37,35 +37,22 @@ pub struct Sending {
 
 /// It takes a millisecond. A parent of 0 is none.
 pub fn span(trace: u64, id: u64, parent: u64) -> Sending {
-    let span = Span {
-        trace_id: u128::from(trace).to_be_bytes().into(),
-        span_id: id.to_be_bytes().into(),
-        parent_span_id: if parent == 0 { Vec::new() } else { parent.to_be_bytes().into() },
-        ..Span::default()
-    };
+    let span = span_builder::span(trace, id);
+    let span = if parent == 0 { span } else { span.under(parent) };
     Sending { span, service: "shop" }.during(0, 1)
 }
 
-fn pair(key: &str, value: Json) -> KeyValue {
-    let value = match value {
-        Json::String(text) => Value::StringValue(text),
-        Json::Bool(flag) => Value::BoolValue(flag),
-        number => number.as_i64().map_or_else(|| Value::DoubleValue(number.as_f64().unwrap()), Value::IntValue),
-    };
-    KeyValue {
-        key: key.replacen("ao.", "ai.observability.", 1),
-        value: Some(AnyValue { value: Some(value) }),
-        ..KeyValue::default()
-    }
-}
-
 impl Sending {
-    /// `ao.` stands for `ai.observability.`.
-    pub fn with(mut self, key: &str, value: impl Into<Json>) -> Self {
-        self.span.attributes.push(pair(key, value.into()));
-        self
+    fn changed(self, change: impl FnOnce(Span) -> Span) -> Self {
+        Self { span: change(self.span), ..self }
     }
 
+    /// `ao.` stands for `ai.observability.`.
+    pub fn with(self, key: &str, value: impl Into<Json>) -> Self {
+        self.changed(|span| span.with(&key.replacen("ao.", "ai.observability.", 1), value))
+    }
+
+    /// From the start of time, so an end of 0 is none.
     pub fn during(mut self, start: Millis, end: Millis) -> Self {
         (self.span.start_time_unix_nano, self.span.end_time_unix_nano) = (start * 1_000_000, end * 1_000_000);
         self
@@ -75,27 +62,25 @@ impl Sending {
         Self { service, ..self }
     }
 
-    pub fn failed(mut self) -> Self {
-        self.span.status = Some(Status { code: 2, ..Status::default() });
-        self
+    pub fn failed(self) -> Self {
+        self.changed(Span::failed)
     }
 
-    pub fn under_remote_parent(mut self) -> Self {
-        self.span.flags = 0x300;
-        self
+    pub fn under_remote_parent(self) -> Self {
+        let parent = number(&self.span.parent_span_id);
+        self.changed(|span| span.under_remote(parent))
     }
 
     pub fn llm(self) -> Self {
-        self.with("gen_ai.operation.name", "chat")
+        self.changed(Span::llm)
     }
 
     pub fn weighing(self, bytes: usize) -> Self {
-        self.with("prompt", "x".repeat(bytes))
+        self.changed(|span| span.padded(bytes))
     }
 
-    /// As TruLens writes it.
     pub fn of_record(self, id: &str, app: &str) -> Self {
-        self.with("ao.record_id", id).with("ao.app_name", app)
+        self.changed(|span| span.of_record(app, id))
     }
 
     pub fn record_root(self) -> Self {
@@ -105,11 +90,7 @@ impl Sending {
 
 impl From<Sending> for ResourceSpans {
     fn from(Sending { span, service }: Sending) -> Self {
-        Self {
-            resource: Some(Resource { attributes: vec![pair("service.name", json!(service))], ..Resource::default() }),
-            scope_spans: vec![ScopeSpans { spans: vec![span], ..ScopeSpans::default() }],
-            ..Self::default()
-        }
+        span_builder::request_from(service, [span]).resource_spans.remove(0)
     }
 }
 
@@ -120,7 +101,7 @@ pub fn event(trace: u64, span: u64, at: Millis, text: &str) -> LogRecord {
         span_id: span.to_be_bytes().into(),
         time_unix_nano: at * 1_000_000,
         event_name: "gen_ai.user.message".into(),
-        body: pair("", json!(text)).value,
+        body: span_builder::key_value("", text).value,
         ..LogRecord::default()
     }
 }

@@ -2,9 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
-use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
 use prost::Message;
 
 use super::valkey::Valkey;
@@ -20,6 +17,7 @@ use crate::sampling::money::Money;
 use crate::sampling::report::{Content, Report};
 use crate::sampling::verdict::Verdict;
 use crate::service::random_seed;
+use crate::span_builder::{self, Span, SpanExt};
 use crate::time::{DAY, MINUTE, Millis, Moment, SECOND};
 
 pub struct Replica {
@@ -43,26 +41,15 @@ pub fn key(id: &str) -> Key {
 
 /// Attributes are named without TruLens's prefix. A `parent` of 0 is none.
 pub fn span(trace: &str, id: u8, parent: u8, attributes: &[(&str, &str)]) -> Span {
-    let attribute = |(key, text): &(&str, &str)| KeyValue {
-        key: format!("ai.observability.{key}"),
-        value: Some(AnyValue { value: Some(any_value::Value::StringValue(text.to_string())) }),
-        ..Default::default()
-    };
-    Span {
-        trace_id: RecordId::of(&format!("trace {trace}")).0.to_vec(),
-        span_id: vec![id; 8],
-        parent_span_id: if parent == 0 { Vec::new() } else { vec![parent; 8] },
-        attributes: attributes.iter().map(attribute).collect(),
-        ..Span::default()
-    }
+    let id_of_trace = RecordId::of(&format!("trace {trace}")).0.to_vec();
+    let span = span_builder::span(0, u64::from_be_bytes([id; 8])).change(|span| span.trace_id = id_of_trace);
+    let span = if parent == 0 { span } else { span.under(u64::from_be_bytes([parent; 8])) };
+    attributes.iter().fold(span, |span, (key, text)| span.with(&format!("ai.observability.{key}"), *text))
 }
 
 impl Replica {
     pub fn take(&self, span: Span) {
-        let scope_spans = vec![ScopeSpans { spans: vec![span], ..Default::default() }];
-        let resource_spans = vec![ResourceSpans { scope_spans, ..Default::default() }];
-        let (request, policy) =
-            (ExportTraceServiceRequest { resource_spans }.encode_to_vec(), self.engine.intake().policy());
+        let (request, policy) = (span_builder::request([span]).encode_to_vec(), self.engine.intake().policy());
         let scanned = scan::scan(&request, &Default::default(), &policy.keys).unwrap();
         self.engine.intake().ingest(&scanned, &policy, clock::now()).unwrap();
     }

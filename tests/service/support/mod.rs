@@ -7,6 +7,7 @@ mod exported;
 mod hash;
 mod process;
 mod rig;
+#[path = "../../support/spans.rs"]
 mod spans;
 mod wait;
 

@@ -1,4 +1,5 @@
 //! Spans and requests. Traces and spans are known by number.
+#![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
 
 pub use opentelemetry_proto::tonic::collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse};
 use opentelemetry_proto::tonic::common::v1::any_value::Value as Any;
