@@ -85,6 +85,29 @@ fn feedback_on_an_open_record_needs_no_storage_and_bad_feedback_is_refused_with_
 }
 
 #[test]
+fn prompts_in_logs_leave_with_their_record_whether_they_came_before_its_decision_or_after() {
+    let rig = Rig::start(keeping(
+        json!({"exporters": {"otlp_grpc/evaluator": {"signals": ["traces", "logs"], "compression": "none"}}}),
+    ));
+    let log = |text: &str| {
+        let (trace, span, body) = (trace_hex(1), format!("{:016x}", 1), json!({"stringValue": text}));
+        let record = json!({"traceId": trace, "spanId": span, "eventName": "gen_ai.choice", "body": body});
+        rig.http().post_json("/v1/logs", json!({"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]})).ok();
+    };
+    log("an early prompt");
+    rig.send([span(1, 1).llm()]);
+    rig.wait_for_decisions(1);
+    ["a late answer"; 2].into_iter().for_each(log);
+    rig.wait_until_delivered();
+    assert!(rig.evaluator.received().is_empty());
+
+    thumbs_down(&rig, &trace_hex(1));
+    for text in ["an early prompt", "a late answer"] {
+        wait_for(text, || rig.evaluator.received().iter().any(|request| request.holds(text)));
+    }
+}
+
+#[test]
 fn validate_says_what_keeping_needs() {
     let said = |config: Value| {
         let ended = Folder::new(config).run(&["validate", "--config", CONFIG_FILE]);

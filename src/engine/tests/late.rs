@@ -225,3 +225,25 @@ fn kept_records_give_way_oldest_first_and_close_nothing_early() {
     let oldest = 2997 - late.kept as u64;
     assert_eq!([oldest - 1, oldest].map(|trace| rig.thumb(trace, "down")), [NotKept, ChosenLate]);
 }
+
+#[test]
+fn in_a_fleet_a_record_is_not_chosen_once_a_part_of_it_has_given_way() {
+    let yaml = format!("{}\nledger: {{url: 'redis://unused'}}\nmemory_limit_mib: 32", config("1h", "sample_rate: 0"));
+    let carry = |from: &Rig, to: &Rig| {
+        let (notes, _) = from.engine.member().unwrap().take_notes();
+        to.engine.member().unwrap().hear(notes, to.moment());
+    };
+    for gives_way in [false, true] {
+        let [mut decider, mut other] = [(); 2].map(|()| Rig::new(&yaml));
+        decider.engine.member().unwrap().set_contact(true, true);
+        decider.send([span(1, 1, 0)]);
+        other.send([span(1, 2, 1)]);
+        carry(&decider, &other);
+        carry(decider.at(6 * SECOND), other.at(6 * SECOND));
+        let _request = other.engine.intake().lease(if gives_way { 12 * MIB } else { 0 });
+        assert_eq!(other.at(MINUTE).status().late.crowded_out, u64::from(gives_way));
+        assert_eq!(other.thumb(1, "down"), Pending);
+        carry(&other, decider.at(MINUTE));
+        assert_eq!(decider.engine.member().unwrap().has_claims(), !gives_way);
+    }
+}

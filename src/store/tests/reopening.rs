@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
@@ -24,7 +25,9 @@ storage: {directory: unused, max_size_mib: 2}
 records: {idle: 40s}
 sampling:
   sample_rate: 0.5
-  rules: [{name: errors, match: {error: true, attributes: {a: b}}, sample_rate: 0.8}]
+  rules:
+    - {name: errors, match: {error: true, attributes: {a: b}}, sample_rate: 0.8}
+    - {name: down, match: {attributes: {thumb: down}}, sample_rate: 0.9}
   throttle: 6
   cost_budget: 30
   cost_estimate: 1
@@ -63,7 +66,7 @@ fn state(rig: &Rig) -> BTreeSet<String> {
 
 fn step(stored: &mut StoredRig, rng: &mut SmallRng, first_trace: u64) {
     let (rig, trace) = (&mut stored.rig, first_trace + rng.random_range(0..6));
-    match rng.random_range(0..20) {
+    match rng.random_range(0..23) {
         0..8 => {
             let spans = [(); 4].map(|()| {
                 let (trace, place) = (first_trace + rng.random_range(0..6), rng.random_range(0..8));
@@ -78,6 +81,7 @@ fn step(stored: &mut StoredRig, rng: &mut SmallRng, first_trace: u64) {
         }
         10..15 => _ = rig.at(rig.now + [0, 1, 6, 45].choose(rng).unwrap() * SECOND),
         15..18 => _ = rig.deliver(rng.random_range(0..EXPORTERS)),
+        18..21 => _ = rig.thumb(trace, ["up", "down"].choose(rng).unwrap()),
         _ if stored.writer.is_busy() => {}
         _ => stored.writer.begin_checkpoint(&Vec::from_iter((1..100).filter(|_| rng.random_bool(0.5)))),
     }
@@ -85,8 +89,9 @@ fn step(stored: &mut StoredRig, rng: &mut SmallRng, first_trace: u64) {
 
 #[test]
 fn the_directory_gives_the_live_engines_state_after_every_step() {
-    let settings = rig::settings(SETTINGS);
+    let mut settings = rig::settings(SETTINGS);
     for seed in 0..6 {
+        settings.records.keep_skipped = Duration::from_secs(seed % 2 * 90);
         let (rng, disk) = (&mut SmallRng::seed_from_u64(seed), SimulatedDisk::default());
         let mut live = StoredRig::open(&disk, &settings, 0).unwrap();
         // Checkpoints then last for many steps.
