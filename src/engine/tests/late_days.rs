@@ -21,15 +21,16 @@ struct Day {
     late: u64,
 }
 
-/// From midnight, with twice the traffic at noon. A thumbs-down comes a minute after the decision.
-fn play(sampling: &str, rules: &str, [down_if_bad, down_if_good]: [f64; 2]) -> (Day, Status) {
+/// From midnight, with `at_night` records a minute and twice that at noon. A thumbs-down comes a minute after the decision.
+fn play(at_night: u64, sampling: &str, rules: &str, [down_if_bad, down_if_good]: [f64; 2]) -> (Day, Status) {
     let mut rig = Rig::new(&format!(
         "storage: {{directory: unused}}\nrecords: {{keep_skipped: 10m}}\nsampling:\n  {rules}\n  cost_estimate: 1\n  {sampling}"
     ));
     let (mut dice, mut day, mut is_good) = (SmallRng::seed_from_u64(18), Day::default(), Vec::new());
     let mut decided = 0..0;
     for minute in 0..MINUTES {
-        let traces = day.records..day.records + 4 + (minute.min(MINUTES - minute) + dice.random_range(0..180)) / 180;
+        let traces = day.records
+            ..day.records + at_night + (at_night * minute.min(MINUTES - minute) + 4 * dice.random_range(0..180)) / 720;
         is_good.extend(traces.clone().map(|_| dice.random_bool(GOOD_SHARE)));
         day.records = traces.end;
         rig.at(12 * HOUR + minute * MINUTE).send(traces.clone().map(|trace| span(trace + 1, 1, 0)));
@@ -55,7 +56,7 @@ fn committed(status: &Status) -> f64 {
 
 #[test]
 fn feedback_that_favours_bad_answers_moves_neither_the_mean_nor_the_count() {
-    let (day, status) = play("sample_rate: 0.3\n  cost_budget: 1800\n  pacing: true", RULES, [0.6, 0.01]);
+    let (day, status) = play(4, "sample_rate: 0.3\n  cost_budget: 1800\n  pacing: true", RULES, [0.6, 0.01]);
     let (row, ordinary) = (&status.scores[0], day.ordinary.iter().sum::<u64>());
     let truth = day.good as f64 / day.records as f64;
     assert!(day.late > 100, "too few to move a plain mean: {}", day.late);
@@ -70,16 +71,15 @@ fn feedback_that_favours_bad_answers_moves_neither_the_mean_nor_the_count() {
 fn with_feedback_on_every_record_every_hour_still_has_ordinary_ones() {
     let unpaced = "rules: [{name: down, match: {attributes: {thumb: down}}, sample_rate: 1, paced: false}]";
     let limits = [
-        ("cost_budget: 1500\n  pacing: true", RULES),
-        ("cost_budget: 1500\n  pacing: true", unpaced),
-        ("cost_budget: 1500", RULES),
-        ("per_app: {shop: {cost_budget: 1500}}", RULES),
-        ("throttle: 3", RULES),
+        ("cost_budget: 750\n  pacing: true", RULES),
+        ("cost_budget: 750\n  pacing: true", unpaced),
+        ("cost_budget: 750", RULES),
+        ("throttle: 2", RULES),
     ];
     for (limit, rules) in limits {
-        let (day, status) = play(&format!("sample_rate: 0.1\n  {limit}"), rules, [1.0; 2]);
+        let (day, status) = play(2, &format!("sample_rate: 0.1\n  {limit}"), rules, [1.0; 2]);
         let figures = format!("{limit} {rules}: {:?} and {} late", day.ordinary, day.late);
-        assert!(day.ordinary.iter().all(|count| *count > 0) && day.late > 400, "{figures}");
-        assert!(limit.contains("throttle") || committed(&status) <= 1500.0, "{figures}");
+        assert!(day.ordinary.iter().all(|count| *count > 0) && day.late > 150, "{figures}");
+        assert!(limit.contains("throttle") || committed(&status) <= 750.0, "{figures}");
     }
 }

@@ -80,7 +80,7 @@ fn prompts_and_feedback_are_erased_soon_after_their_time_whatever_shares_their_f
             if minute == 30 {
                 stored.rig.try_feedback(&record_id(1), 0, serde_json::json!({"comment": "a private remark"})).unwrap();
             }
-            (0..60).for_each(|_| pass(&mut stored, SECOND));
+            (0..6).for_each(|_| pass(&mut stored, 10 * SECOND));
             assert!(
                 minute * MINUTE > HOUR || holds("a private question") && holds("a private remark") == (minute >= 30)
             );
