@@ -11,8 +11,8 @@ const ATTACHES_LOGS: usize = 3;
 
 fn rig(more: &str) -> Rig {
     Rig::new(&format!(
-        "  debug/logs: {{decisions: none, signals: [traces, logs]}}
-  debug/attached: {{decisions: none, attach_logs: true}}
+        "  debug/logs: {{records: chosen, decisions: none, signals: [traces, logs]}}
+  debug/attached: {{records: chosen, decisions: none, attach_logs: true}}
 {more}"
     ))
 }

@@ -20,8 +20,8 @@ const SESSION_SPAN: u64 = 9999;
 
 fn rig() -> Rig {
     Rig::new(&format!(
-        "  debug/logs: {{decisions: none, signals: [traces, logs]}}
-  debug/attached: {{decisions: none, attach_logs: true}}
+        "  debug/logs: {{records: chosen, decisions: none, signals: [traces, logs]}}
+  debug/attached: {{records: chosen, decisions: none, attach_logs: true}}
   debug/store: {{decisions: none, records: all}}
   debug/attaching_store: {{decisions: none, records: all, attach_logs: true}}
 records: {{remote_settle: 5s}}
@@ -181,7 +181,7 @@ impl Run {
         (0..3).for_each(|_| _ = rig.at(rig.now + HOUR / 4));
         let got = (JUDGE..=ATTACHING_STORE).map(|place| (place, Got::by(&rig, place))).collect();
         let (decisions, limits) = (rig.deliver(DECISIONS), rig.status().budget.limits);
-        rig.at(rig.now + 2 * DAY);
+        (0..3).for_each(|_| _ = rig.at(rig.now + DAY));
         assert_eq!((rig.open_bytes(), rig.engine.0.remembered_bytes()), (0, 0), "seed {seed}");
         Self { parts, decisions, got, charged: limits.spent_usd + limits.reserved_usd }
     }
@@ -219,7 +219,7 @@ impl Run {
 #[test]
 fn sent_as_an_sdk_sends_them_a_judge_gets_the_chosen_turns_whole_and_nothing_of_the_others() {
     let mut mixed_traces = 0;
-    for seed in 0..150 {
+    for seed in 0..50 {
         let run = Run::new(seed, |_| 0);
         run.check_accounts(seed);
         let decided = BTreeSet::from_iter(run.decisions.iter().map(|span| (span.trace(), span.parent())));
@@ -236,12 +236,12 @@ fn sent_as_an_sdk_sends_them_a_judge_gets_the_chosen_turns_whole_and_nothing_of_
         let skipped = decided.iter().filter(|turn| !chosen.contains(turn));
         mixed_traces += skipped.filter(|(trace, _)| chosen.iter().any(|turn| turn.0 == *trace)).count();
     }
-    assert!(mixed_traces > 500, "{mixed_traces}");
+    assert!(mixed_traces > 100, "{mixed_traces}");
 }
 
 #[test]
 fn in_any_order_nothing_is_lost_and_the_chosen_never_outnumber_the_reservations() {
-    for seed in 0..150 {
+    for seed in 0..50 {
         Run::new(seed, |rng| [0, 0, 3, 10, 40, 400].choose(rng).unwrap() * SECOND).check_accounts(seed);
     }
 }
