@@ -57,7 +57,8 @@ fn part() -> Note {
 sampling: {sample_rate: 0.5, rules: [{name: r, match: {min_tokens: 5, attributes: {a: b}}, sample_rate: 0.75}]}",
     );
     let stated = span(1, 2, 3).of_record("record", "shop").under_remote_parent().during(4, 9);
-    rig.send([stated.llm().with("a", "b").with("gen_ai.usage.input_tokens", 6)]);
+    // With no model, which that release did not tell of.
+    rig.send([stated.with("gen_ai.operation.name", "chat").with("a", "b").with("gen_ai.usage.input_tokens", 6)]);
     rig.engine.member().unwrap().take_notes().0.pop().unwrap()
 }
 

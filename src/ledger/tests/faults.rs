@@ -132,11 +132,15 @@ async fn every_key_expires_and_carries_the_version() {
         let name = String::from_utf8_lossy(&key);
         let kind = name.strip_prefix("evalsieve:v1:").unwrap_or_else(|| panic!("{name}")).split(':').next().unwrap();
         let left: i64 = redis::cmd("PTTL").arg(&key).query(&mut valkey.connection()).unwrap();
-        let days = if kind == "past" { 40 } else { 2 };
+        let days = match kind {
+            "scores" => 91,
+            "past" => 40,
+            _ => 2,
+        };
         assert!(left != -1 && left <= days * crate::time::DAY as i64, "{name} lasts {left} ms");
         kinds.insert(kind.to_owned());
     }
     // A pace lasts only a second, so it may be gone.
     kinds.remove("pace");
-    assert_eq!(Vec::from_iter(kinds), ["conversation", "epoch", "notes", "past", "record", "slots", "spend"]);
+    assert_eq!(Vec::from_iter(kinds), ["conversation", "epoch", "notes", "past", "record", "scores", "slots", "spend"]);
 }
