@@ -153,7 +153,9 @@ impl Service {
                 {"key": "service.name", "value": {"stringValue": app}},
                 {"key": "service.version", "value": {"stringValue": "v1"}},
             ]},
-            "scopeSpans": [{"spans": [{"traceId": trace_id, "spanId": format!("{number:016x}"), "name": "answer"}]}],
+            "scopeSpans": [{"spans": [
+                {"traceId": trace_id, "spanId": format!("{number:016x}"), "name": "answer", "endTimeUnixNano": "1"},
+            ]}],
         }]});
         self.ask("http", "POST /v1/traces", &request.to_string());
         self.ask("admin", &format!("GET /v1/decisions/{trace_id}"), "");
