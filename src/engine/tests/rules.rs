@@ -108,7 +108,7 @@ fn a_rule_chooses_a_conversation_from_the_middle_and_its_later_turns_follow() {
 #[test]
 fn payload_is_held_for_any_choice_that_its_app_could_meet() {
     let mut rig = Rig::new(
-        "sampling: {sample_rate: 0, rules: [{name: a, match: {any: [{app: other}, {span_name: ''}]}, sample_rate: 1}]}",
+        "sampling: {sample_rate: 0, rules: [{name: a, match: {any: [{app: other}, {span_name: span 1}]}, sample_rate: 1}]}",
     );
     rig.send([span(1, 2, 1).of_record("r", "shop")]);
     rig.send([span(1, 1, 0).of_record("r", "shop").record_root()]);
