@@ -66,7 +66,7 @@ def test_the_source_asks_as_the_sdk_does_and_reads_what_it_reads(tmp_path):
         wait_for(f"{expected}", lambda: scores_of(service) == expected)
         assert service.status()["sources"][0]["rate_limited"] == 1
 
-    path, query = StandIn.calls[2]
+    path, query = next(call for call in StandIn.calls[3:] if "cursor" in call[1])
     sdk = LangfuseAPI(base_url=url, username="pk", password="sk")
     sdk.scores.get_many(
         source=query["source"],
