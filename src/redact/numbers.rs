@@ -4,9 +4,11 @@
 
 use std::ops::{Range, RangeInclusive};
 
+/// Of any card or phone number.
+pub const FEWEST_DIGITS: usize = 8;
 const CARD_DIGITS: RangeInclusive<usize> = 13..=19;
 /// E.164 allows fifteen, and a trunk prefix in brackets adds one.
-const INTERNATIONAL_DIGITS: RangeInclusive<usize> = 8..=16;
+const INTERNATIONAL_DIGITS: RangeInclusive<usize> = FEWEST_DIGITS..=16;
 const NATIONAL_DIGITS: RangeInclusive<usize> = 10..=12;
 /// With the no-break spaces and the dashes that word processors put in.
 const SEPARATORS: [char; 8] = [' ', '-', '.', '\u{A0}', '\u{2009}', '\u{202F}', '\u{2011}', '\u{2013}'];

@@ -22,7 +22,10 @@ struct Edit {
 
 /// `None` if nothing matches.
 pub fn redacted(text: &str, patterns: &[ValuePattern], removals: &mut Removals) -> Option<String> {
-    let edits = if patterns.is_empty() { Vec::new() } else { Search { patterns, layer: 0 }.any(text) };
+    if !patterns.iter().any(|pattern| matches!(pattern, ValuePattern::Regex(_))) && !may_hold_a_built_in(text) {
+        return None;
+    }
+    let edits = Search { patterns, layer: 0 }.any(text);
     edits.first()?;
     let (mut out, mut copied) = (String::with_capacity(text.len()), 0);
     for Edit { range, pattern, number_within } in edits {
@@ -38,6 +41,18 @@ pub fn redacted(text: &str, patterns: &[ValuePattern], removals: &mut Removals) 
         copied = range.end;
     }
     Some(out + &text[copied..])
+}
+
+/// Most text is passed over by this alone. Every escape of a digit has a digit in it, and every escape of `@` has two.
+fn may_hold_a_built_in(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    // Sums that fit in a byte let the compiler count many at once.
+    let in_chunk = |chunk: &[u8]| usize::from(chunk.iter().map(|byte| u8::from(byte.is_ascii_digit())).sum::<u8>());
+    match bytes.chunks(128).map(in_chunk).sum() {
+        0 | 1 => memchr::memchr(b'@', bytes).is_some(),
+        2..numbers::FEWEST_DIGITS => memchr::memchr3(b'@', b'%', b'\\', bytes).is_some(),
+        _ => true,
+    }
 }
 
 #[derive(Clone, Copy)]
