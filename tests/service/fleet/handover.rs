@@ -1,12 +1,9 @@
 //! A replica that stops gives its undecided spans to the others.
 
 use super::*;
+use crate::traffic::{errors_only, prompt_of, turn_call, turn_root};
 
 const TOKEN: &str = "of-the-fleet";
-
-fn errors_only() -> Value {
-    json!({"sampling": {"sample_rate": 0, "rules": [{"name": "errors", "match": {"error": true}, "sample_rate": 1}]}})
-}
 
 fn stored(config: Value) -> Value {
     merged(config, json!({"storage": {"directory": "data"}}))
@@ -56,13 +53,13 @@ fn scale_down(config: Value) {
 #[test]
 #[ignore = "needs valkey-server"]
 fn a_run_that_outlasts_its_replicas_is_decided_whole() {
-    scale_down(errors_only());
+    scale_down(json!({"sampling": errors_only()}));
 }
 
 #[test]
 #[ignore = "needs valkey-server"]
 fn spans_on_the_disk_of_a_replica_that_never_returns_are_not_stranded() {
-    scale_down(stored(errors_only()));
+    scale_down(stored(json!({"sampling": errors_only()})));
 }
 
 #[test]
@@ -114,4 +111,25 @@ fn with_no_one_to_take_them_spans_are_decided_or_stay_in_storage_and_the_log_say
     let mut fleet = Fleet::start(stored(json!({})));
     fleet.replicas[0].send([span(1, 2).under(1)]);
     assert_contains(&fleet.stop_first(), "undecided spans stay in storage");
+}
+
+#[test]
+#[ignore = "needs valkey-server"]
+fn prompts_in_log_events_are_handed_over_too_and_no_exporter_gets_one_twice() {
+    let with_logs = json!({"signals": ["traces", "logs"]});
+    let exporters = json!({"otlp_http/judge": with_logs, "otlp_grpc/store": with_logs});
+    let mut fleet = Fleet::start(json!({"records": {"remote_settle": "50ms"}, "exporters": exporters}));
+    fleet.hand_over(0, 1);
+    fleet.replicas[0].http().post_json("/v1/logs", prompt_of(&turn_call(1))).ok();
+    fleet.replicas[0].send([turn_call(1)]);
+    fleet.stop_first();
+    fleet.replicas[1].send([turn_root(1)]);
+
+    fleet.judge.wait_for_spans(3);
+    fleet.wait_until_delivered();
+    fleet.replicas.iter_mut().for_each(Sieve::stop);
+    for backend in [&fleet.judge, &fleet.store] {
+        assert_eq!(backend.received().iter().filter(|request| request.holds("prompt-11.")).count(), 1);
+    }
+    assert_eq!(fleet.store.numbers(), [(1, 10), (1, 11)]);
 }
