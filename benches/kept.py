@@ -99,11 +99,16 @@ def main() -> None:
         ages = [dice.sample(range(count * 9 // 10), args.calls) for count in kept]
         # In turn, so that whatever else the machine does falls on all alike.
         rounds = [
-            [thumbs_down(side, side.records - age) for side, age in zip(sides, each, strict=True)]
+            [
+                thumbs_down(side, side.records - age)
+                for side, age in zip(sides, each, strict=True)
+            ]
             for each in zip(*ages, strict=True)
         ]
         medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
-        print("| skipped | kept | a call, median | against the first | peak memory | of its limit |")
+        print(
+            "| skipped | kept | a call, median | against the first | peak memory | of its limit |"
+        )
         print("|--:|--:|--:|--:|--:|--:|")
         for side, count, median in zip(sides, kept, medians, strict=True):
             peak = memory_mib(side.pid, "VmHWM")
