@@ -20,7 +20,6 @@ use crate::name::Names;
 use crate::otlp::scan::{Span, SpanId};
 use crate::route::fate::{Fate, Outcome};
 use crate::route::held::Held;
-use crate::sampling::EvalDecisionReason;
 use crate::sampling::gate::Ticket;
 use crate::sampling::late::{Late, SecondLook};
 use crate::sampling::rules::{Facts, Rating};
@@ -32,11 +31,10 @@ impl Memo {
         Steady::from(self.at) - self.fate.late().map_or(0, |late| Millis::from(late.seconds_after) * SECOND)
     }
 
-    /// The verdict that a rule must now outbid. A second look that a limit refused may be tried again after a minute.
+    /// The verdict that a rule must now outbid. A second look that failed may be tried again after a minute.
     pub(super) fn to_outbid(&self, now: Steady) -> Option<&Verdict> {
         let verdict = self.fate.verdict().filter(|verdict| !verdict.is_chosen())?;
-        let may_retry = verdict.reason != EvalDecisionReason::NotSampled && now.since(self.at.into()) >= MINUTE;
-        Some(if may_retry { verdict.first() } else { verdict })
+        Some(if now.since(self.at.into()) >= MINUTE { verdict.first() } else { verdict })
     }
 
     /// Whether it tells of a second look since `known`.
