@@ -32,13 +32,17 @@ LEAST_RECORDS = 50
 def request_times(shape: Path, per_day: int, shift_hours: int) -> list[int]:
     """Milliseconds from the first midnight, in order, over the shape's whole days."""
     with shape.open(newline="", encoding="utf-8-sig") as file:
-        bins = [(int(row["minute"]), float(row["requests"])) for row in csv.DictReader(file)]
+        bins = [
+            (int(row["minute"]), float(row["requests"])) for row in csv.DictReader(file)
+        ]
     width = (bins[1][0] - bins[0][0]) * MINUTE_MS
     days = len(bins) * width // DAY_MS
     weights = [requests for _, requests in bins[: days * DAY_MS // width]]
     chance = random.Random(2027)
     starts = chance.choices(range(0, days * DAY_MS, width), weights, k=per_day * days)
-    times = (start + chance.randrange(width) - shift_hours * HOUR_MS for start in starts)
+    times = (
+        start + chance.randrange(width) - shift_hours * HOUR_MS for start in starts
+    )
     return sorted(time % (days * DAY_MS) for time in times)
 
 
@@ -52,10 +56,15 @@ def write_traces(times: list[int], path: Path) -> None:
                 "startTimeUnixNano": nanos,
                 "endTimeUnixNano": nanos,
             }
-            print(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}), file=file)
+            print(
+                json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}),
+                file=file,
+            )
 
 
-def replay_days(binary: str, traces: Path, sampling: dict[str, Any]) -> list[dict[str, Any]]:
+def replay_days(
+    binary: str, traces: Path, sampling: dict[str, Any]
+) -> list[dict[str, Any]]:
     config = traces.with_name("config.yaml")
     config.write_text(json.dumps({"sampling": {"cost_estimate": PRICE, **sampling}}))
     command = [binary, "replay", "--json", "--config", str(config), str(traces)]
@@ -69,7 +78,9 @@ def report_days(binary: str, traces: Path, budget: float) -> None:
         later = [day for day in days[LEARNING_DAYS:] if day["records"] >= LEAST_RECORDS]
         spent = statistics.mean(day["spent_usd"] / budget for day in later)
         worth = statistics.mean(day["worth"] for day in later)
-        print(f"{name}: spent {spent:.0%}, worth {worth:.2f}; on the first day {days[0]['worth']:.2f}")
+        print(
+            f"{name}: spent {spent:.0%}, worth {worth:.2f}; on the first day {days[0]['worth']:.2f}"
+        )
 
 
 def report_months(binary: str, traces: Path, budget: float) -> None:
@@ -79,24 +90,42 @@ def report_months(binary: str, traces: Path, budget: float) -> None:
         spent[day["day"][:7]] += day["spent_usd"]
         days[day["day"][:7]] += 1
     for month in spent:
-        print(f"{month}, {days[month]} days with records: spent {spent[month] / budget:.1%}")
+        print(
+            f"{month}, {days[month]} days with records: spent {spent[month] / budget:.1%}"
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shape", type=Path)
     parser.add_argument("--binary", default="target/release/evalsieve")
-    parser.add_argument("--per-day", type=int, default=15_000, help="records a day, on average")
-    parser.add_argument("--shift", type=int, default=0, help="hours that its clock is ahead of the budget's")
-    parser.add_argument("--budget", type=float, default=5, help=f"USD a day, at ${PRICE} a record")
-    parser.add_argument("--monthly", type=float, help="USD a month, in place of --budget")
+    parser.add_argument(
+        "--per-day", type=int, default=15_000, help="records a day, on average"
+    )
+    parser.add_argument(
+        "--shift",
+        type=int,
+        default=0,
+        help="hours that its clock is ahead of the budget's",
+    )
+    parser.add_argument(
+        "--budget", type=float, default=5, help=f"USD a day, at ${PRICE} a record"
+    )
+    parser.add_argument(
+        "--monthly", type=float, help="USD a month, in place of --budget"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         traces = Path(folder, "traces.jsonl")
         try:
-            write_traces(request_times(arguments.shape, arguments.per_day, arguments.shift), traces)
+            write_traces(
+                request_times(arguments.shape, arguments.per_day, arguments.shift),
+                traces,
+            )
         except (OSError, KeyError, IndexError, ValueError) as error:
-            sys.exit(f"{arguments.shape}: expected at least a day of `minute,requests` rows: {error!r}")
+            sys.exit(
+                f"{arguments.shape}: expected at least a day of `minute,requests` rows: {error!r}"
+            )
         if arguments.monthly:
             report_months(arguments.binary, traces, arguments.monthly)
         else:
