@@ -16,12 +16,12 @@ pub struct Blob {
     length: u32,
     /// It is likely to be sent within seconds, so storage leaves it in memory for a while too.
     pub leaves_soon: bool,
-    home: Mutex<Home>,
+    residence: Mutex<Residence>,
 }
 
 /// Where a blob's bytes are. With neither, storage has lost them.
 #[derive(Default)]
-pub struct Home {
+pub struct Residence {
     pub in_memory: Option<Bytes>,
     pub on_disk: Option<Stored>,
 }
@@ -45,25 +45,25 @@ pub struct Address {
 impl Blob {
     pub fn in_memory(bytes: Bytes, leaves_soon: bool) -> Arc<Self> {
         let length = bytes.len() as u32;
-        Arc::new(Self { length, leaves_soon, home: Mutex::new(Home { in_memory: Some(bytes), on_disk: None }) })
+        Arc::new(Self { length, leaves_soon, residence: Mutex::new(Residence { in_memory: Some(bytes), on_disk: None }) })
     }
 
     /// Storage has yet to say where it is.
     pub fn of_length(length: u32) -> Arc<Self> {
-        Arc::new(Self { length, leaves_soon: false, home: Mutex::default() })
+        Arc::new(Self { length, leaves_soon: false, residence: Mutex::default() })
     }
 
     pub fn len(&self) -> usize {
         self.length as usize
     }
 
-    pub fn home(&self) -> MutexGuard<'_, Home> {
-        self.home.lock()
+    pub fn residence(&self) -> MutexGuard<'_, Residence> {
+        self.residence.lock()
     }
 
     /// `None` when it must be read back.
     pub fn bytes(&self) -> Option<Bytes> {
-        self.home().in_memory.clone()
+        self.residence().in_memory.clone()
     }
 }
 

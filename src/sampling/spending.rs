@@ -170,7 +170,7 @@ impl Spending {
     }
 
     pub fn turn(&mut self, to: Today, turn: Turn) {
-        let (before, same_month) = (self.standing(), Month::of(to.day) == Month::of(self.today.day));
+        let (before, same_month) = (self.shown(), Month::of(to.day) == Month::of(self.today.day));
         self.today = to;
         self.pages.entry(to.day).or_default().kept |= turn != Turn::Step;
         keep_nearest(&mut self.pages, to.day, DAYS_KEPT as usize);
@@ -180,8 +180,8 @@ impl Spending {
                 *carried = Carried { day: 0, month: if same_month { carried.month } else { 0 } };
             }
         } else {
-            for (sign, standing) in [(1, before), (-1, self.standing())] {
-                for (scope, figures) in standing.iter() {
+            for (sign, shown) in [(1, before), (-1, self.shown())] {
+                for (scope, figures) in shown.iter() {
                     let carried = self.carried.entry(scope);
                     carried.day = carried.day.saturating_add(sign * figures.day);
                     carried.month = carried.month.saturating_add(sign * figures.month);
@@ -192,7 +192,7 @@ impl Spending {
     }
 
     /// What the present date and its month show.
-    fn standing(&self) -> ByScope<Carried> {
+    fn shown(&self) -> ByScope<Carried> {
         let of_today = self.pages.get(&self.today.day).into_iter().flat_map(|page| page.lines.iter());
         let scopes = self.month.spend.iter().map(|(scope, _)| scope).chain(of_today.map(|(scope, _)| scope));
         ByScope::from_iter(scopes.map(|scope| {

@@ -175,14 +175,14 @@ impl PayloadFiles {
             blob.strong_count() == 0 || self.now.since(*since) >= CACHED_FOR
         };
         while let Some((_, blob, _)) = self.cached.pop_front_if(is_over) {
-            blob.upgrade().into_iter().for_each(|blob| blob.home().in_memory = None);
+            blob.upgrade().into_iter().for_each(|blob| blob.residence().in_memory = None);
         }
         for (_, blob) in self.unwritten.drain(..) {
             let bytes = crate::memory::allocated(blob.len());
             if blob.leaves_soon && meter.total() + bytes <= room {
                 self.cached.push_back((self.now, Arc::downgrade(&blob), meter.lease(bytes)));
             } else {
-                blob.home().in_memory = None;
+                blob.residence().in_memory = None;
             }
         }
     }
@@ -257,7 +257,7 @@ impl PayloadFile {
 
 impl Placer for PayloadFiles {
     fn place(&mut self, blob: &Arc<Blob>) -> (Address, Address) {
-        let known = blob.home().on_disk.as_ref().map(|stored| (stored.id, stored.address));
+        let known = blob.residence().on_disk.as_ref().map(|stored| (stored.id, stored.address));
         let stored = match known {
             Some((id, address)) if !self.files[&address.file].is_vacating => return (id, address),
             // What cannot be moved stays where it is, and is counted if it cannot be read when it is needed.
@@ -272,7 +272,7 @@ impl Placer for PayloadFiles {
             }
         };
         let placed = (stored.id, stored.address);
-        blob.home().on_disk = Some(stored);
+        blob.residence().on_disk = Some(stored);
         placed
     }
 }
@@ -289,9 +289,9 @@ impl Finder for PayloadFiles {
         *known = Arc::downgrade(&blob);
         // No address that a journal has is given out again, though its file be gone.
         self.next_number = self.next_number.max(address.file.saturating_add(1));
-        if blob.home().on_disk.as_ref().is_none_or(|stored| stored.address < address) {
+        if blob.residence().on_disk.as_ref().is_none_or(|stored| stored.address < address) {
             let _pin = self.files.entry(address.file).or_default().live.lease(footprint(&blob));
-            blob.home().on_disk = Some(Stored { id, address, _pin });
+            blob.residence().on_disk = Some(Stored { id, address, _pin });
         }
         blob
     }

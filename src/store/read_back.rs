@@ -70,7 +70,7 @@ impl PayloadReader {
     }
 
     fn read_one(&self, blob: &Blob, latest: &mut Option<(u32, Box<dyn VolumeFile>)>) -> io::Result<Option<Bytes>> {
-        let whereabouts = || blob.home().on_disk.as_ref().map(|stored| (stored.id, stored.address));
+        let whereabouts = || blob.residence().on_disk.as_ref().map(|stored| (stored.id, stored.address));
         loop {
             let (None, Some((id, address)), Some((volume, keeper))) = (blob.bytes(), whereabouts(), &self.0) else {
                 return Ok(blob.bytes());
