@@ -45,7 +45,11 @@ pub struct Address {
 impl Blob {
     pub fn in_memory(bytes: Bytes, leaves_soon: bool) -> Arc<Self> {
         let length = bytes.len() as u32;
-        Arc::new(Self { length, leaves_soon, residence: Mutex::new(Residence { in_memory: Some(bytes), on_disk: None }) })
+        Arc::new(Self {
+            length,
+            leaves_soon,
+            residence: Mutex::new(Residence { in_memory: Some(bytes), on_disk: None }),
+        })
     }
 
     /// Storage has yet to say where it is.

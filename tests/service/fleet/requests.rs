@@ -52,7 +52,7 @@ impl Fleet {
 #[test]
 #[ignore = "needs valkey-server"]
 fn each_turn_is_reserved_for_and_only_the_chosen_reach_the_judge() {
-    let mut fleet = start(json!({"remote_settle": "1s"}));
+    let mut fleet = start(json!({"remote_settle": "3s"}));
     for turn in 1..=6 {
         fleet.begin_turn(turn);
         fleet.end_turn(turn);
@@ -64,7 +64,7 @@ fn each_turn_is_reserved_for_and_only_the_chosen_reach_the_judge() {
 #[test]
 #[ignore = "needs valkey-server"]
 fn a_turn_that_begins_before_the_last_is_decided_does_not_leave_with_it() {
-    let mut fleet = start(json!({"remote_settle": "2s"}));
+    let mut fleet = start(json!({"remote_settle": "3s"}));
     fleet.begin_turn(1);
     for turn in 1..=6 {
         fleet.end_turn(turn);
