@@ -201,7 +201,9 @@ impl Head {
 
     /// The root, or the span that stands in for it.
     pub fn top(&self) -> Option<&Top> {
-        self.own_tops().max_by_key(|top| top.duration)
+        // A further root is told by the first, so that is preferred to a longer span, which may be another request's.
+        let of_request = self.request_top().filter(|_| self.stated.is_none());
+        of_request.or_else(|| self.tops.iter().max_by_key(|top| top.duration))
     }
 
     /// Without the spans that began after the request had ended, and so are likely the next one's.

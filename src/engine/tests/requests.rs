@@ -214,3 +214,14 @@ fn a_root_that_comes_after_a_stand_in_has_no_weight() {
         assert_eq!((weights.len(), &weights[0].1, &weights[1]), (2, &json!(4.0), &(1, json!(0.0))));
     }
 }
+
+#[test]
+fn a_longer_span_of_another_turn_does_not_stand_in_for_a_root_that_has_come() {
+    let mut rig = Rig::new("");
+    let served =
+        |turn: u64| span(1, 10 * turn, 9).during(turn * 10 * SECOND, turn * 10 * SECOND + 5).under_remote_parent();
+    rig.send([call(1), served(2)]);
+    assert_eq!(rig.decision_at(5 * MINUTE).parent(), 20);
+    rig.send([served(3)]);
+    assert_eq!(rig.decision_at(5 * MINUTE + 30 * SECOND).get("record_id"), further_id(3));
+}
