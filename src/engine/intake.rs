@@ -8,7 +8,7 @@ use super::step::{Core, Step};
 use super::{Count, NotTaken};
 use crate::config::Signal;
 use crate::memory::{Bulk, Lease, Shares};
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::otlp::origin::{Forwarded, Origin};
 use crate::otlp::scan::{Scanned, Span};
 use crate::quality::Score;
@@ -141,7 +141,7 @@ impl Intake {
     }
 
     /// Takes the log events of a replica that is stopping. It has counted them, and any scores in them.
-    pub fn take_over_logs(&self, request: &[u8], headers: &Forwarded, had: Had, now: Moment) -> Result<(), NotTaken> {
+    pub fn take_over_logs(&self, request: &[u8], headers: &Forwarded, had: HadBy, now: Moment) -> Result<(), NotTaken> {
         self.0.take_logs(request, headers, Some(had), &self.policy(), now)
     }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::step::{Core, Step};
 use super::{Count, NotTaken};
 use crate::memory::Bulk;
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::otlp::logs::{ScannedLogs, scan_logs};
 use crate::otlp::origin::{Forwarded, Origin};
 use crate::record::{Arrival, Key, Policy};
@@ -21,7 +21,7 @@ impl Core {
         &self,
         request: &[u8],
         headers: &Forwarded,
-        handed_over: Option<Had>,
+        handed_over: Option<HadBy>,
         policy: &Arc<Policy>,
         now: Moment,
     ) -> Result<(), NotTaken> {

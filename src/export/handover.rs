@@ -14,7 +14,7 @@ use crate::config::{self, Destination, MIB, Otlp, Protocol, Secret, Signal};
 use crate::engine::SHARDS;
 use crate::engine::handover::Undecided;
 use crate::engine::member::Member;
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::otlp::wire;
 use crate::otlp::write::{self, Piece};
 use crate::route::held::{Held, SPAN_FIELD};
@@ -111,7 +111,7 @@ impl Handover {
         if let Some(token) = token.filter(|_| headers.iter().all(|(name, _)| name != AUTHORIZATION.as_str())) {
             headers.push((AUTHORIZATION.to_string(), format!("Bearer {}", token.expose()).into()));
         }
-        headers.push((Had::HEADER.to_owned(), first.had.as_str().into()));
+        headers.push((HadBy::HEADER.to_owned(), first.had.as_str().into()));
         let (signal, began) = (if first.is_log { Signal::Logs } else { Signal::Traces }, Instant::now());
         loop {
             match self.sender.send(signal, request.clone(), &headers).await {

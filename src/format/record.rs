@@ -9,7 +9,7 @@ use super::payload::{PayloadMessage, Reading, Writing};
 use super::{number_in, numbered};
 use crate::name::Name;
 use crate::otlp::feedback::Feedback;
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::record::context::ContextHead;
 use crate::record::fleet::Part;
 use crate::record::kept::{Keeping, KeptKind};
@@ -406,10 +406,10 @@ impl DeltaMessage {
             origin: frame.origin(&held.origin),
             payload: frame.payload(&held.payload),
             id: u64::from_be_bytes(held.id),
-            passed: held.had >= Had::ByEager,
+            passed: held.had >= HadBy::Eager,
             end: held.end,
             is_log: held.is_log,
-            stored: held.had == Had::ByStores,
+            stored: held.had == HadBy::Stores,
         };
         let (held, digests) = (held.iter().map(message).collect(), marks.iter().map(|mark| mark.digest).collect());
         Self { kept_marks: kept.marks as u64, kept_held: kept.held as u64, marks: mark_bytes(marks), held, digests }
@@ -424,9 +424,9 @@ impl DeltaMessage {
                 end,
                 is_log,
                 had: match (passed, stored) {
-                    (_, true) => Had::ByStores,
-                    (true, _) => Had::ByEager,
-                    _ => Had::ByNone,
+                    (_, true) => HadBy::Stores,
+                    (true, _) => HadBy::Eager,
+                    _ => HadBy::Nobody,
                 },
             })
         };

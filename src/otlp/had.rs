@@ -1,27 +1,27 @@
 //! Which exporters have had a span before its record is decided. A handover says so, and none gets it twice.
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Had {
+pub enum HadBy {
     #[default]
-    ByNone,
+    Nobody,
     /// Those that need not wait for a decision.
-    ByEager,
+    Eager,
     /// All that keep everything.
-    ByStores,
+    Stores,
 }
 
-impl Had {
+impl HadBy {
     pub const HEADER: &str = "evalsieve-had-by";
 
     pub fn as_str(self) -> &'static str {
         match self {
-            Self::ByNone => "none",
-            Self::ByEager => "eager",
-            Self::ByStores => "stores",
+            Self::Nobody => "none",
+            Self::Eager => "eager",
+            Self::Stores => "stores",
         }
     }
 
     pub fn named(name: &[u8]) -> Option<Self> {
-        [Self::ByNone, Self::ByEager, Self::ByStores].into_iter().find(|had| had.as_str().as_bytes() == name)
+        [Self::Nobody, Self::Eager, Self::Stores].into_iter().find(|had| had.as_str().as_bytes() == name)
     }
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::had::Had;
+use super::had::HadBy;
 use super::origin::{Forwarded, Origin, Parts};
 use super::scan::{NO_PARENT, SpanId, TraceId, own_fields};
 use super::shape::Message;
@@ -25,7 +25,7 @@ pub struct LogEvent<'a> {
     pub bytes: &'a [u8],
     /// Its place in [`ScannedLogs::origins`].
     pub origin: u32,
-    pub had: Had,
+    pub had: HadBy,
     pub trace: TraceId,
     /// All zeros if it names none.
     pub span: SpanId,
@@ -61,7 +61,7 @@ impl<'a> LogEvent<'a> {
             name = pairs(bytes, ATTRIBUTES).find(|(key, _)| *key == NAME_ATTRIBUTE)?.1.text()?;
         }
         let (span, time) = (nonzero(span).unwrap_or(NO_PARENT), if time > 0 { time } else { observed });
-        name.starts_with(b"gen_ai.").then_some(Self { bytes, origin: 0, had: Had::ByEager, trace, span, time, name })
+        name.starts_with(b"gen_ai.").then_some(Self { bytes, origin: 0, had: HadBy::Eager, trace, span, time, name })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Reads one span's ids, times and attributes, and leaves it as bytes.
 
 use super::attributes::{AnyValue, Attributes, SpanType, pairs};
-use super::had::Had;
+use super::had::HadBy;
 use super::keys::Keys;
 use super::marks;
 use super::shape::Message;
@@ -29,7 +29,7 @@ pub struct Span<'a> {
     pub bytes: &'a [u8],
     /// Its place in [`super::scan::Scanned::origins`].
     pub origin: u32,
-    pub had: Had,
+    pub had: HadBy,
     pub trace: TraceId,
     pub id: SpanId,
     pub parent: SpanId,

@@ -18,7 +18,7 @@ use crate::clock;
 use crate::config::{Receivers, Signal};
 use crate::engine::Intake;
 use crate::logging::warn_seldom;
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::otlp::json::LeftOut;
 use crate::otlp::origin::Forwarded;
 use crate::otlp::scan::{self, ScanError};
@@ -64,7 +64,7 @@ impl Receiver {
         headers: &HeaderMap,
     ) -> Result<ExportTraceServiceResponse, Refusal> {
         let (unread, unread_cause) = left_out.map_or((0, None), |it| (it.count, Some(it.first_cause.to_string())));
-        let handed_over = headers.get(Had::HEADER).and_then(|name| Had::named(name.as_bytes()));
+        let handed_over = headers.get(HadBy::HEADER).and_then(|name| HadBy::named(name.as_bytes()));
         let headers = self.forwarded(headers);
         if signal != Signal::Traces {
             scan::check_outer_layers(request).map_err(ScanError::from)?;

@@ -12,7 +12,7 @@ use super::spans::Spans;
 use super::table::Place;
 use crate::memory::Bulk;
 use crate::name::Name;
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::otlp::scan::NO_PARENT;
 use crate::route::Release;
 use crate::route::fate::{ClosedBy, Fate, Outcome};
@@ -169,7 +169,7 @@ impl Shard {
                 let held = open.spans.take_held_if(|_| true);
                 policy.routes.unjudged(open.head.app().cloned(), &held, &mut out.items);
                 if policy.routes.holds_chosen && open.head.may_be_chosen() {
-                    held.into_iter().for_each(|held| open.spans.hold(held.had_by(Had::ByStores)));
+                    held.into_iter().for_each(|held| open.spans.hold(held.had_by(HadBy::Stores)));
                 }
             }
         });
@@ -279,7 +279,7 @@ impl Shard {
         self.remember_calls(&open, &memo, out);
         let stated_id = release(&mut open, &memo, true, policy, out);
         self.announce(memo.clone(), out);
-        self.keep(open, &memo, policy, now, out);
+        self.keep(*open, &memo, policy, now, out);
         (memo, stated_id)
     }
 

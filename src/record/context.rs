@@ -16,7 +16,7 @@ use super::shard::Shard;
 use super::spans::{IdMap, Mark, Spans};
 use super::table::{Keyed, Place};
 use crate::memory::Bulk;
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::otlp::scan::{NO_PARENT, Span};
 use crate::route::fate::{Fate, Outcome};
 use crate::route::held::Held;
@@ -86,7 +86,7 @@ impl Context {
 
     pub(super) fn hold(&mut self, held: Vec<Held>, policy: &Policy) {
         if policy.routes.holds_all || policy.routes.holds_chosen {
-            held.into_iter().for_each(|held| self.spans.hold(held.had_by(Had::ByEager)));
+            held.into_iter().for_each(|held| self.spans.hold(held.had_by(HadBy::Eager)));
         }
     }
 }

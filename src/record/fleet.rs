@@ -288,7 +288,7 @@ impl Shard {
                 (memo.root, memo.traits) = open.root();
             }
             release(&mut open, &memo, false, policy, out);
-            self.keep(open, &memo, policy, now, out);
+            self.keep(*open, &memo, policy, now, out);
         }
         self.remember(memo);
     }

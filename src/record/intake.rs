@@ -14,7 +14,7 @@ use super::root::{Further, RootTraits, Standing};
 use super::shard::Shard;
 use super::spans::{Mark, digest_of};
 use super::table::Place;
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::otlp::origin::Origin;
 use crate::otlp::scan::Span;
 use crate::route::Release;
@@ -240,7 +240,7 @@ fn keep_payload(open: &mut Open, spans: Vec<&Span<'_>>, holds_every: bool, arriv
     let (passing, waiting): (Vec<_>, Vec<_>) = spans.iter().copied().partition(passes);
     let passing = Held::copy(&passing, arrival.origins, true);
     routes.pass(&passing, &mut out.items);
-    let mut passed = passing.into_iter().filter(|_| holds_every).map(|held| held.had_by(Had::ByEager));
+    let mut passed = passing.into_iter().filter(|_| holds_every).map(|held| held.had_by(HadBy::Eager));
     let mut waiting = Held::copy(&waiting, arrival.origins, leaves_soon).into_iter();
     for span in &spans {
         let held = if passes(span) { passed.next() } else { waiting.next() };

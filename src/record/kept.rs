@@ -126,9 +126,9 @@ impl Shard {
 
     /// Keeps a record that has just been released, if it may yet be chosen.
     #[inline]
-    pub(super) fn keep(&mut self, open: Box<Open>, memo: &Memo, policy: &Policy, now: Steady, out: &mut Output) {
+    pub(super) fn keep(&mut self, open: Open, memo: &Memo, policy: &Policy, now: Steady, out: &mut Output) {
         if policy.keep_skipped > 0 && open.may_be_chosen_late(memo, policy) {
-            self.keep_skipped(*open, memo, policy, now, out);
+            self.keep_skipped(open, memo, policy, now, out);
         }
     }
 

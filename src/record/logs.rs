@@ -8,7 +8,7 @@ use super::policy::Policy;
 use super::root::Further;
 use super::shard::Shard;
 use super::spans::{IdMap, IdSet, Mark, Spans};
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::otlp::logs::LogEvent;
 use crate::otlp::scan::{NO_PARENT, Span, SpanId};
 use crate::route::fate::Outcome;
@@ -135,7 +135,7 @@ impl Shard {
                 context.spans.marks()[first..].iter().filter(|mark| mark.is_log() && ids.contains(&mark.parent));
             let marks: IdMap<Mark> = marks.map(|mark| (mark.id, *mark)).collect();
             for held in context.spans.remove(&marks.keys().copied().collect()) {
-                let (mark, had) = (marks[&held.id], if context.served.is_empty() { held.had } else { Had::ByStores });
+                let (mark, had) = (marks[&held.id], if context.served.is_empty() { held.had } else { HadBy::Stores });
                 let record = Key { id: context.owners[&mark.parent], ..trace };
                 out.errands.push(Errand::Log { record, mark, held: held.had_by(had) });
             }

@@ -18,7 +18,7 @@ use crate::memory::Bulk;
 use crate::name::{Name, Names};
 use crate::otlp::attributes::{AnyValue, SpanType};
 use crate::otlp::feedback::Feedback;
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::otlp::origin::Origin;
 use crate::otlp::scan::{NO_PARENT, Span, TraceId};
 use crate::route::fate::ClosedBy;
@@ -400,7 +400,7 @@ impl Open {
     pub(super) fn drop_hopeless_payload(&mut self, policy: &Policy) {
         let routes = &policy.routes;
         if !(routes.holds_all || self.head.may_be_chosen() || policy.company.may_be_context(&self.head)) {
-            self.spans.take_held_if(|held| held.had > Had::ByNone || !routes.has_eager);
+            self.spans.take_held_if(|held| held.had > HadBy::Nobody || !routes.has_eager);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::memory::{Bulk, allocated};
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::otlp::scan::{Span, SpanId};
 use crate::route::held::Held;
 
@@ -245,7 +245,7 @@ impl Spans {
 
     /// Exporters that keep everything have had all that is held.
     pub fn note_stored(&mut self) {
-        self.more.iter_mut().flat_map(|more| &mut more.held).for_each(|held| held.had = Had::ByStores);
+        self.more.iter_mut().flat_map(|more| &mut more.held).for_each(|held| held.had = HadBy::Stores);
     }
 
     /// For spans that will wait long, and seldom grow.

@@ -2,7 +2,7 @@
 
 use super::payload::{Blob, Payload};
 use crate::memory::Bulk;
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::otlp::logs::LogEvent;
 use crate::otlp::origin::Origin;
 use crate::otlp::scan::{Span, SpanId};
@@ -19,12 +19,12 @@ pub struct Held {
     /// In nanoseconds. A log event ends when it was written.
     pub end: u64,
     pub is_log: bool,
-    pub had: Had,
+    pub had: HadBy,
 }
 
 impl Held {
     pub fn new(origin: Origin, payload: Payload, id: SpanId) -> Self {
-        Self { origin, payload, id, end: 0, is_log: false, had: Had::ByNone }
+        Self { origin, payload, id, end: 0, is_log: false, had: HadBy::Nobody }
     }
 
     /// Copies spans into one blob, since a slice would keep their whole request alive. They should be let go together.
@@ -48,7 +48,7 @@ impl Held {
         events.iter().zip(in_one_blob(events.iter().map(|(_, event)| event.bytes), leaves_soon)).map(hold).collect()
     }
 
-    pub fn had_by(self, had: Had) -> Self {
+    pub fn had_by(self, had: HadBy) -> Self {
         Self { had: self.had.max(had), ..self }
     }
 

@@ -12,7 +12,7 @@ use super::stamp::DecisionSpan;
 use crate::config::{Exporter, Route, Selection, Signal, WhenFull};
 use crate::name::Name;
 use crate::otlp::feedback::Feedback;
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::otlp::origin::Forwarded;
 use crate::otlp::scan::SpanId;
 use crate::sampling::EvalDecisionReason;
@@ -101,9 +101,9 @@ impl Lane {
 
     fn owed<'a>(&self, spans: &'a [Held]) -> impl DoubleEndedIterator<Item = &'a Held> + Clone {
         let has = |held: &Held| match held.had {
-            Had::ByNone => false,
-            Had::ByEager => self.eager,
-            Had::ByStores => self.route.records == Selection::All,
+            HadBy::Nobody => false,
+            HadBy::Eager => self.eager,
+            HadBy::Stores => self.route.records == Selection::All,
         };
         spans.iter().filter(move |held| !has(held) && (!held.is_log || self.waits_for_logs()))
     }

@@ -61,7 +61,7 @@ fn feedback_that_favours_bad_answers_moves_neither_the_mean_nor_the_count() {
     let truth = day.good as f64 / day.records as f64;
     assert!(day.late > 100, "too few to move a plain mean: {}", day.late);
     assert!(row.low < truth && truth < row.high && row.high - row.low < 0.05, "{truth} {row:?}");
-    assert_eq!(row.count as u64, ordinary);
+    assert_eq!(row.count, ordinary);
     assert!((day.weight / day.records as f64 - 1.0).abs() < 0.07, "{} of {}", day.weight, day.records);
     assert_eq!(committed(&status), (ordinary + day.late) as f64);
     assert!((1700.0..=1800.0).contains(&committed(&status)), "{}", committed(&status));

@@ -14,7 +14,7 @@ use crate::engine::untold::UntoldEntry;
 use crate::format::Unreadable;
 use crate::format::ids::name;
 use crate::memory::Meter;
-use crate::otlp::had::Had;
+use crate::otlp::had::HadBy;
 use crate::otlp::origin::{Origin, Origins, Parts};
 use crate::otlp::wire::put_bytes;
 use crate::record::context::ContextHead;
@@ -274,7 +274,7 @@ impl DecoderV1 {
     fn delta(&mut self, delta: DeltaV1<'_>) -> Result<Delta, Unreadable> {
         let mut held = Vec::new();
         for (origin, span, id, passed) in delta.held {
-            let had = if passed { Had::ByEager } else { Had::ByNone };
+            let had = if passed { HadBy::Eager } else { HadBy::Nobody };
             held.push(Held::new(self.origin(origin)?, span_payload(span), id).had_by(had));
         }
         Ok(Delta { kept: Counts { marks: delta.kept.0, held: delta.kept.1 }, marks: shared::marks(delta.marks), held })

@@ -126,6 +126,7 @@ impl Fleet {
         self.replicas.iter_mut().for_each(Sieve::stop);
         let arrived = |backend: &Backend| {
             let mut spans = backend.spans();
+            spans.retain(|span| span.name != "evalsieve.stamp");
             spans.sort_by_key(Span::numbers);
             if allows_repeats {
                 spans.dedup();
