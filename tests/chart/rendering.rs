@@ -25,7 +25,12 @@ fn config_is_merged_over_the_defaults() {
     );
     assert_eq!(
         config["ledger"],
-        json!({"url": "redis://evalsieve-valkey:6379", "password": "${env:VALKEY_PASSWORD}", "patience": "30s"})
+        json!({
+            "url": "redis://evalsieve-valkey:6379",
+            "password": "${env:VALKEY_PASSWORD}",
+            "patience": "30s",
+            "handover": "http://evalsieve-handover:4318",
+        })
     );
     for section in ["exporters", "sources", "scores"] {
         assert_eq!(config[section], yaml(EVERYTHING)["config"][section]);
