@@ -108,7 +108,10 @@ def main() -> None:
             print(f"ready after kill -9: {time.monotonic() - began:.2f} s")
             while True:
                 status = json.loads(ask(admin, "/v1/status"))
-                if status["records"]["open"] + status["exporters"][0]["queued_spans"] == 0:
+                if (
+                    status["records"]["open"] + status["exporters"][0]["queued_spans"]
+                    == 0
+                ):
                     break
                 time.sleep(0.5)
             peak = max(peak, memory_mib(pid, "VmHWM"))

@@ -40,7 +40,10 @@ def service(
 ) -> Iterator[tuple[int, Connection, Connection]]:
     """The process's id, its receiver and its admin port. It ends by `kill -9`."""
     anywhere = {"endpoint": "127.0.0.1:0"}
-    ports = {"receivers": {"otlp": {"protocols": {"http": anywhere}}}, "admin": anywhere}
+    ports = {
+        "receivers": {"otlp": {"protocols": {"http": anywhere}}},
+        "admin": anywhere,
+    }
     folder.mkdir(exist_ok=True)
     config, log = folder / "evalsieve.yaml", folder / "log"
     config.write_text(json.dumps({**ports, **settings}))

@@ -1,5 +1,5 @@
 //! The readers' own source files, built without the rest of the service, so that nothing has to be made public.
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, private_interfaces, unused_imports)]
 
 #[path = "../../src"]
 mod product {
