@@ -30,7 +30,7 @@ pub struct BookMessage {
     /// For a part that is kept by its age.
     #[prost(uint64, tag = "3")]
     touched: u64,
-    #[prost(oneof = "BookKind", tags = "4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18")]
+    #[prost(oneof = "BookKind", tags = "4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19")]
     kind: Option<BookKind>,
 }
 
@@ -38,6 +38,8 @@ pub struct BookMessage {
 enum BookKind {
     #[prost(message, tag = "4")]
     Tick(()),
+    #[prost(message, tag = "19")]
+    Settle(IdMessage),
     #[prost(message, tag = "5")]
     Slot(SlotMessage),
     #[prost(message, tag = "6")]
@@ -150,6 +152,7 @@ impl From<&Change> for BookKind {
     fn from(change: &Change) -> Self {
         match change {
             Change::Tick => Self::Tick(()),
+            &Change::Settle(record) => Self::Settle(record.into()),
             &Change::Turn { to, turn } => Self::Day(TodayMessage::of(to, turn)),
             Change::App(app) => Self::App(app.to_string()),
             Change::Asked { hour, asked } => Self::Asked(HourMessage::of(*hour, asked)),
@@ -202,6 +205,7 @@ impl BookMessage {
         let (change, part) = (|change| BookEntry::Change { at, change }, |part| BookEntry::Part { at, part });
         Some(match self.kind? {
             BookKind::Tick(()) => change(Change::Tick),
+            BookKind::Settle(record) => change(Change::Settle(record.into())),
             BookKind::Day(today) => change(today.read()),
             BookKind::App(app) => change(Change::App(Name::new(&app))),
             BookKind::Asked(hour) => {

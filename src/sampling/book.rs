@@ -32,8 +32,10 @@ const UNCOUNTED_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Change {
-    /// Time alone settled an account.
+    /// The first release's word for every account that time had settled.
     Tick,
+    /// It names the account, since a journal may be read back with other room or settings than it was written with.
+    Settle(RecordId),
     Turn {
         to: Today,
         turn: Turn,
@@ -116,20 +118,23 @@ impl Book {
             + (self.seen_reports.len() + self.scores.len()) * ID_BYTES
     }
 
-    /// Settles what is due, and forgets the oldest entries to stay within `room` bytes.
-    /// Returns whether that moved any money.
-    pub fn advance(&mut self, now: Steady, config: &SamplingConfig, room: usize) -> bool {
+    fn most_accounts(room: usize) -> usize {
+        room / 2 / ACCOUNT_BYTES
+    }
+
+    /// An account that has waited for `cost_settle`, or must give way.
+    pub fn next_to_settle(&self, config: &SamplingConfig, room: usize) -> Option<RecordId> {
+        self.settling.stale(self.now, time::millis(config.cost_settle), Self::most_accounts(room))
+    }
+
+    /// Forgets the oldest entries to stay within `room` bytes. It moves no money.
+    pub fn advance(&mut self, now: Steady, config: &SamplingConfig, room: usize) {
         self.now = self.now.max(now);
-        let (now, before) = (self.now, self.settling.len());
-        let accounts = room / 2 / ACCOUNT_BYTES;
-        while let Some((record, account)) = self.settling.pop_stale(now, time::millis(config.cost_settle), accounts) {
-            self.settle(record, account, config);
-        }
-        self.settled.trim(now, DAY, accounts - self.settling.len());
+        let now = self.now;
+        self.settled.trim(now, DAY, Self::most_accounts(room).saturating_sub(self.settling.len()));
         self.conversations.trim(now, time::millis(config.conversation_idle), room / 4 / CONVERSATION_BYTES);
         self.seen_reports.trim(now, DAY, Self::most_reports(room));
         self.scores.trim(now, room / 12 / ID_BYTES);
-        before != self.settling.len()
     }
 
     /// Starts afresh all that is for one day.
@@ -190,7 +195,12 @@ impl Book {
     pub fn apply(&mut self, change: Change, config: &SamplingConfig) {
         let now = self.now();
         match change {
-            Change::Tick => {}
+            Change::Tick => {
+                while let Some(record) = self.next_to_settle(config, usize::MAX) {
+                    self.settle(record, config);
+                }
+            }
+            Change::Settle(record) => self.settle(record, config),
             Change::Turn { to, turn } => {
                 if turn == Turn::Midnight {
                     self.end_day(config);
@@ -324,7 +334,8 @@ impl Book {
         self.spending.add(account.day, account.scope.as_ref(), more, before.reserved - after.reserved);
     }
 
-    fn settle(&mut self, record: RecordId, mut account: Account, config: &SamplingConfig) {
+    fn settle(&mut self, record: RecordId, config: &SamplingConfig) {
+        let Some(mut account) = self.settling.remove(&record) else { return };
         let cost = account.reported();
         if cost == Money::ZERO {
             self.unpriced += u64::from(account.reservation > account.assumed);

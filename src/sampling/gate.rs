@@ -99,9 +99,9 @@ impl Gate {
 
     pub fn advance(&mut self, now: Moment) {
         let last = std::mem::replace(&mut self.wall, Wall(now.wall.0.saturating_add_signed(self.skew.unwrap_or(0))));
-        let has_settled = self.book.advance(now.steady, &self.config, self.room);
-        if has_settled {
-            self.change(Change::Tick);
+        self.book.advance(now.steady, &self.config, self.room);
+        while let Some(record) = self.book.next_to_settle(&self.config, self.room) {
+            self.change(Change::Settle(record));
         }
         if !self.knows_zone || !self.book.spending.today().holds(self.wall) {
             self.follow_day(last);

@@ -50,15 +50,14 @@ impl<K: Ord + Copy, V> Recent<K, V> {
     }
 
     /// The oldest entry, if it is at least `age` old or the map holds more than `capacity`.
-    pub fn pop_stale(&mut self, now: Steady, age: Millis, capacity: usize) -> Option<(K, V)> {
+    pub fn stale(&self, now: Steady, age: Millis, capacity: usize) -> Option<K> {
         let &(touched, key) = self.by_age.first()?;
-        if touched + age > now && self.len() <= capacity {
-            return None;
-        }
-        Some((key, self.remove(&key)?))
+        (touched + age <= now || self.len() > capacity).then_some(key)
     }
 
     pub fn trim(&mut self, now: Steady, age: Millis, capacity: usize) {
-        while self.pop_stale(now, age, capacity).is_some() {}
+        while let Some(key) = self.stale(now, age, capacity) {
+            self.remove(&key);
+        }
     }
 }

@@ -111,3 +111,32 @@ fn the_directory_gives_the_live_engines_state_after_every_step() {
         }
     }
 }
+
+#[test]
+fn an_account_that_gives_way_during_a_checkpoint_is_settled_once_whatever_the_room_afterwards() {
+    const RECORDS: u64 = 400;
+    let settings = |mib| {
+        rig::settings(&format!("storage: {{directory: unused, max_size_mib: {mib}}}\nsampling: {{cost_estimate: 1}}"))
+    };
+    let disk = SimulatedDisk::default();
+    let mut live = StoredRig::open(&disk, &settings(2), 0).unwrap();
+    live.writer.slice = 16;
+    for trace in 1..=RECORDS {
+        live.rig.send([span(trace, 1, 0)]);
+        live.rig.at(live.rig.now + SECOND / 4);
+        (0..2).for_each(|place| _ = live.rig.deliver(place));
+        if !live.writer.is_busy() {
+            live.writer.begin_checkpoint(&[]);
+        }
+        assert!(live.commit());
+    }
+    assert!(live.rig.status().budget.limits.spent_usd > 0.0, "no account gave way");
+
+    let mut reopened = StoredRig::open(&disk.after_power_cut(0), &settings(64), live.rig.now).unwrap();
+    for _ in 0..3 {
+        reopened.rig.at(reopened.rig.now + 3600 * SECOND);
+        (0..2).for_each(|place| _ = reopened.rig.deliver(place));
+    }
+    let money = reopened.rig.status().budget.limits;
+    assert_eq!((money.spent_usd, money.reserved_usd), (RECORDS as f64, 0.0));
+}
