@@ -30,15 +30,13 @@ pub struct BookMessage {
     /// For a part that is kept by its age.
     #[prost(uint64, tag = "3")]
     touched: u64,
-    #[prost(oneof = "BookKind", tags = "4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19")]
+    #[prost(oneof = "BookKind", tags = "4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18")]
     kind: Option<BookKind>,
 }
 
 #[derive(Clone, PartialEq, Oneof)]
 enum BookKind {
     #[prost(message, tag = "4")]
-    Tick(()),
-    #[prost(message, tag = "19")]
     Settle(IdMessage),
     #[prost(message, tag = "5")]
     Slot(SlotMessage),
@@ -151,7 +149,6 @@ impl From<&BookEntry> for BookMessage {
 impl From<&Change> for BookKind {
     fn from(change: &Change) -> Self {
         match change {
-            Change::Tick => Self::Tick(()),
             &Change::Settle(record) => Self::Settle(record.into()),
             &Change::Turn { to, turn } => Self::Day(TodayMessage::of(to, turn)),
             Change::App(app) => Self::App(app.to_string()),
@@ -204,7 +201,6 @@ impl BookMessage {
         let (at, touched) = (Moment { wall: Wall(self.wall), steady: Steady(self.steady) }, Steady(self.touched));
         let (change, part) = (|change| BookEntry::Change { at, change }, |part| BookEntry::Part { at, part });
         Some(match self.kind? {
-            BookKind::Tick(()) => change(Change::Tick),
             BookKind::Settle(record) => change(Change::Settle(record.into())),
             BookKind::Day(today) => change(today.read()),
             BookKind::App(app) => change(Change::App(Name::new(&app))),

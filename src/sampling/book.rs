@@ -32,8 +32,6 @@ const UNCOUNTED_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Change {
-    /// The first release's word for every account that time had settled.
-    Tick,
     /// It names the account, since a journal may be read back with other room or settings than it was written with.
     Settle(RecordId),
     Turn {
@@ -195,11 +193,6 @@ impl Book {
     pub fn apply(&mut self, change: Change, config: &SamplingConfig) {
         let now = self.now();
         match change {
-            Change::Tick => {
-                while let Some(record) = self.next_to_settle(config, usize::MAX) {
-                    self.settle(record, config);
-                }
-            }
             Change::Settle(record) => self.settle(record, config),
             Change::Turn { to, turn } => {
                 if turn == Turn::Midnight {
