@@ -16,9 +16,11 @@ fn whole(traces: impl Iterator<Item = u64>) -> BTreeSet<(u64, u64)> {
     traces.flat_map(|trace| (1..=10).map(move |id| (trace, id))).collect()
 }
 
-fn size_on_disk(folder: &Folder) -> u64 {
-    let files = fs::read_dir(folder.path("data")).unwrap();
-    files.filter_map(|file| file.ok()?.metadata().ok()).map(|file| file.len()).sum()
+/// Of the files whose names start with `prefix`.
+fn size_on_disk(folder: &Folder, prefix: &str) -> u64 {
+    let files = fs::read_dir(folder.path("data")).unwrap().flatten();
+    let named = files.filter(|file| file.file_name().to_string_lossy().starts_with(prefix));
+    named.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
 }
 
 /// The largest size that was seen during `work`.
@@ -26,7 +28,7 @@ fn peak_on_disk(folder: &Folder, work: impl FnOnce() + Send) -> u64 {
     std::thread::scope(|threads| {
         let (worker, mut peak) = (threads.spawn(work), 0);
         while !worker.is_finished() {
-            peak = peak.max(size_on_disk(folder));
+            peak = peak.max(size_on_disk(folder, ""));
             std::thread::sleep(std::time::Duration::from_millis(1));
         }
         worker.join().map(|()| peak).unwrap()
@@ -52,7 +54,9 @@ fn five_times_the_limit_passes_through_and_the_space_is_given_back() {
         sieve.wait_until_delivered();
     });
     assert!(peak <= 4 * MIB, "{peak} bytes");
-    wait_for("the space to be given back", || size_on_disk(&sieve.folder) < MIB / 8);
+    wait_for("the payload to be gone", || size_on_disk(&sieve.folder, "payload") == 0);
+    // It may stay at twice what is remembered of the 200 records.
+    wait_for("the journal to shrink", || size_on_disk(&sieve.folder, "journal") < MIB / 4);
     assert_eq!(distinct(&backend), whole(1..=200));
 }
 
