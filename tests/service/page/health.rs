@@ -132,7 +132,7 @@ fn todays_figures_and_charts_outlast_a_kill() {
 #[ignore = "needs chromium"]
 fn traces_outside_the_match_are_counted_by_app() {
     avoid_midnight();
-    let sieve = Sieve::start(json!({"records": {"match": {"llm": true}}}));
+    let sieve = Sieve::start(json!({"records": {"match": {"llm": true}, "llm_wait": "50ms"}}));
     sieve.send([span(1, 1).llm(), span(2, 1)]);
     sieve.http().export(&request_from("plain", (3..6).map(|trace| span(trace, 1)))).ok();
     let mut browser = page_of(&sieve);
