@@ -1,12 +1,10 @@
 //! What one span's or one resource's attributes say, gathered in a single pass.
 
-use std::sync::Arc;
-
 use super::keys::{Keys, Known, MAX_LABELS, Role};
 use super::marks::{self, Marks};
 use super::shape::Message;
 use super::value::split_pair;
-pub use super::value::{AnyValue, pairs};
+pub use super::value::{AnyValue, as_text, pairs};
 use super::wire::{Reader, Value, WireError};
 use crate::sampling::rules::Scalar;
 
@@ -86,8 +84,7 @@ pub struct Attributes<'a> {
     pub tests: u64,
     pub app: Ranked<'a>,
     pub conversation: Ranked<'a>,
-    /// Shared with the resource, unless the span has some of its own.
-    labels: Option<Arc<[Ranked<'a>; MAX_LABELS]>>,
+    labels: [Ranked<'a>; MAX_LABELS],
     pub stated: Option<Box<Stated<'a>>>,
 }
 
@@ -98,8 +95,9 @@ impl<'a> Attributes<'a> {
     }
 
     /// By its place in [`Keys::with_labels`].
+    #[inline]
     pub fn label(&self, place: usize) -> Ranked<'a> {
-        self.labels.as_ref().and_then(|labels| labels.get(place).copied()).unwrap_or_default()
+        self.labels.get(place).copied().unwrap_or_default()
     }
 
     pub(super) fn shows(&self, any_of: Marks) -> bool {
@@ -151,17 +149,11 @@ impl<'a> Attributes<'a> {
 
         self.tests |= resource.tests | if self.generation { keys.generation_bit } else { 0 };
         for (test, place) in keys.name_tests.iter().zip(keys.tests.len()..) {
-            self.tests |= u64::from(test.accepts(Scalar::Text(&String::from_utf8_lossy(name)))) << place;
+            self.tests |= u64::from(test.accepts(Scalar::Text(&as_text(name)))) << place;
         }
         self.app.inherit(&resource.app);
         self.conversation.inherit(&resource.conversation);
-        match (&mut self.labels, &resource.labels) {
-            (_, None) => {}
-            (None, inherited) => self.labels = inherited.clone(),
-            (Some(own), Some(inherited)) => {
-                Arc::make_mut(own).iter_mut().zip(&**inherited).for_each(|(own, inherited)| own.inherit(inherited));
-            }
-        }
+        self.labels.iter_mut().zip(&resource.labels).for_each(|(own, inherited)| own.inherit(inherited));
     }
 
     fn note(&mut self, Known { role, path, .. }: &Known, value: &'a [u8], keys: &Keys) {
@@ -206,9 +198,7 @@ impl<'a> Attributes<'a> {
             Role::Shows(marks) => self.marks |= marks,
             Role::App(rank) => self.app.offer(rank, value),
             Role::Conversation(rank) => self.conversation.offer(rank, value),
-            Role::Label(place, rank) => {
-                Arc::make_mut(self.labels.get_or_insert_default())[usize::from(place)].offer(rank, value);
-            }
+            Role::Label(place, rank) => self.labels[usize::from(place)].offer(rank, value),
             Role::Test(place) => self.tests |= u64::from(value.passes(&keys.tests[usize::from(place)])) << place,
             Role::RecordId | Role::EvalRootId | Role::TargetRecordId if !value.is_id() => {}
             Role::RecordId => {

@@ -74,7 +74,7 @@ impl<'a> AnyValue<'a> {
     /// A string or an integer, as text: ids come as either.
     pub fn id(self) -> Option<Cow<'a, str>> {
         if let Some((1, Value::Bytes(text @ [_, ..]))) = self.last() {
-            return Some(String::from_utf8_lossy(text));
+            return Some(as_text(text));
         }
         self.with_scalar(|scalar| match scalar {
             Scalar::Text(text) if !text.is_empty() => Some(text.to_owned().into()),
@@ -118,10 +118,7 @@ impl<'a> AnyValue<'a> {
             return embedded::with_scalar(&json, use_it);
         }
         Some(match self.last()? {
-            (1, Value::Bytes(text)) => match simdutf8::basic::from_utf8(text) {
-                Ok(text) => use_it(Scalar::Text(text)),
-                Err(_) => use_it(Scalar::Text(&String::from_utf8_lossy(text))),
-            },
+            (1, Value::Bytes(text)) => use_it(Scalar::Text(&as_text(text))),
             (2, Value::Varint(flag)) => use_it(Scalar::Bool(flag != 0)),
             (3, Value::Varint(int)) => use_it(Scalar::Int(int as i64)),
             (4, Value::Fixed64(bits)) => use_it(Scalar::Double(f64::from_bits(bits))),
@@ -164,6 +161,12 @@ impl<'a> AnyValue<'a> {
             _ => None,
         }
     }
+}
+
+/// As `String::from_utf8_lossy`, which is several times slower on text that is valid.
+#[inline]
+pub fn as_text(bytes: &[u8]) -> Cow<'_, str> {
+    simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 /// The keys and values in one field of a message. Any that is malformed is passed over.

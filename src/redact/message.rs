@@ -3,6 +3,7 @@
 use super::members::{self, Pruned};
 use super::{Redactor, Removal, Removals, numbers, text};
 use crate::config::{AttributeName, ValuePattern};
+use crate::otlp::attributes::as_text;
 use crate::otlp::json::MAX_DEPTH;
 use crate::otlp::json::schema::{ANY_VALUE, INT_VALUE, KEY_VALUE, KEY_VALUE_LIST, Kind, Message, Scalar};
 use crate::otlp::wire::{self, Reader, Value, WireError};
@@ -90,14 +91,12 @@ impl Walk<'_> {
             };
             Ok(match schema.fields.iter().find(|field| field.number == number).map(|field| field.kind) {
                 Some(Kind::Message(child)) if std::ptr::eq(child, &KEY_VALUE) => {
-                    let is_own = !std::ptr::eq(schema, &KEY_VALUE_LIST) && self.is_id_or_stamp(key_of(bytes));
-                    if is_own { Change::Keep } else { self.attribute(number, bytes, depth + 1)? }
+                    let key = key_of(bytes);
+                    let is_own = !std::ptr::eq(schema, &KEY_VALUE_LIST) && self.is_id_or_stamp(key);
+                    if is_own { Change::Keep } else { self.attribute(number, key, bytes, depth + 1)? }
                 }
                 Some(Kind::Message(child)) => Change::of(number, self.message(child, bytes, depth + 1)?),
-                Some(Kind::Scalar(Scalar::Text)) => match simdutf8::basic::from_utf8(bytes) {
-                    Ok(text) => Change::of(number, self.text(text)),
-                    Err(_) => Change::of(number, self.text(&String::from_utf8_lossy(bytes))),
-                },
+                Some(Kind::Scalar(Scalar::Text)) => Change::of(number, self.text(&as_text(bytes))),
                 // Bytes that are no text, such as an image, would only be damaged.
                 Some(Kind::Scalar(Scalar::Base64)) => {
                     Change::of(number, simdutf8::basic::from_utf8(bytes).ok().and_then(|text| self.text(text)))
@@ -133,8 +132,8 @@ impl Walk<'_> {
             || repeated.is_some_and(|rest| REPEATED_STAMP.contains(&rest))
     }
 
-    fn attribute(&mut self, number: u32, pair: &[u8], depth: usize) -> Result<Change, WireError> {
-        let (key, mut pruned) = (key_of(pair), None);
+    fn attribute(&mut self, number: u32, key: &str, pair: &[u8], depth: usize) -> Result<Change, WireError> {
+        let mut pruned = None;
         for name in &self.redactor.redaction.attributes {
             match name {
                 AttributeName::Regex(regex) if regex.is_match(key) => return Ok(self.remove(Removal::Attribute)),
