@@ -34,13 +34,27 @@ pub enum Overlap {
     SevenDays,
 }
 
-/// One value's scores, from 0 for the worst to 1 for the best.
-#[derive(Default)]
-struct Course(BTreeMap<Bucket, Sample>);
+/// One value's scores in time order, from 0 for the worst to 1 for the best.
+struct Course(Vec<(Bucket, Sample)>);
 
 impl Course {
+    fn place_of(&self, period: Bucket) -> Result<usize, usize> {
+        match self.0.last() {
+            // Bins come mostly in time order.
+            Some((latest, _)) if *latest < period => Err(self.0.len()),
+            _ => self.0.binary_search_by_key(&period, |(period, _)| *period),
+        }
+    }
+
+    fn add(&mut self, period: Bucket, sample: Sample) {
+        match self.place_of(period) {
+            Ok(place) => self.0[place].1 += sample,
+            Err(place) => self.0.insert(place, (period, sample)),
+        }
+    }
+
     fn sum(&self, counts: impl Fn(Bucket) -> bool) -> Sample {
-        self.0.iter().filter(|(period, _)| counts(**period)).map(|(_, sample)| *sample).sum()
+        self.0.iter().filter(|(period, _)| counts(*period)).map(|(_, sample)| *sample).sum()
     }
 
     fn scored(&self) -> impl DoubleEndedIterator<Item = Bucket> {
@@ -61,10 +75,15 @@ impl Quality {
         let around = window.reaching_back(7);
         let scores = series.within(&around).map(|bin| (bin.period, &bin.labels, scale.apply(bin.value.into())));
         let traffic = app.traffic_within(&around).map(|(period, labels, traffic)| (period, labels, traffic.into()));
-        let mut courses = BTreeMap::<Option<&Name>, Course>::new();
-        for (period, labels, sample) in scores.chain(traffic) {
-            *courses.entry(labels.get(label)).or_default().0.entry(period).or_default() += sample;
-        }
+        let mut courses = Vec::<(Option<&Name>, Course)>::new();
+        scores.chain(traffic).for_each(|(period, labels, sample)| {
+            let value = labels.get(label);
+            match courses.iter_mut().find(|(known, _)| *known == value) {
+                Some((_, course)) => course.add(period, sample),
+                None => courses.push((value, Course(vec![(period, sample)]))),
+            }
+        });
+        let mut courses = BTreeMap::from_iter(courses);
         courses.retain(|_, course| course.scored().any(|period| window.contains(period)));
         let volume = |course: &Course| {
             let Sample { sums, traffic } = course.sum(|period| window.contains(period));
@@ -87,8 +106,13 @@ impl Quality {
     }
 
     fn samples(&self, own: &Course, other: &Course, window: &Window) -> ([Sample; 2], Overlap) {
-        let both_ran = |period| window.contains(period) && own.0.contains_key(&period) && other.0.contains_key(&period);
-        let side_by_side = [own.sum(both_ran), other.sum(both_ran)];
+        let mut side_by_side = [Sample::default(); 2];
+        for (period, sample) in own.0.iter().filter(|(period, _)| window.contains(*period)) {
+            if let Ok(place) = other.place_of(*period) {
+                side_by_side[0] += *sample;
+                side_by_side[1] += other.0[place].1;
+            }
+        }
         if side_by_side.iter().all(|sample| sample.sums.count >= FEWEST_SIDE_BY_SIDE) {
             return (side_by_side, Overlap::SameHours);
         }
