@@ -103,8 +103,10 @@ impl Member {
 
     /// With whether any were dropped since the last call.
     pub fn take_notes(&self) -> (Vec<Note>, bool) {
-        let outbox = &mut *self.fleet.outbox.lock();
-        (std::mem::take(&mut outbox.notes), std::mem::take(&mut outbox.overflowed))
+        let mut outbox = self.fleet.outbox.lock();
+        let (notes, overflowed) = (std::mem::take(&mut outbox.notes), std::mem::take(&mut outbox.overflowed));
+        drop(outbox);
+        (Note::without_outdated(notes), overflowed)
     }
 
     /// Puts notes that could not be told ahead of those made since.

@@ -9,6 +9,7 @@ use super::book::BookMessage;
 use super::course::CourseMessage;
 use super::decision::{FateMessage, MemoMessage, ReportMessage};
 use super::ids::IdMessage;
+use super::labels::LabelSets;
 use super::payload::{OriginMessage, Reading, Writing};
 use super::quality::HistoryMessage;
 use super::queue::{FinishedMessage, QueuedMessage};
@@ -125,12 +126,13 @@ fn kind_of(entry: &Entry, frame: &mut Writing<'_>) -> EntryKind {
 pub struct Decoder {
     origins: Origins,
     fates: Fates,
+    label_sets: LabelSets,
 }
 
 impl Decoder {
     /// The memory of origins counts on `meter`.
     pub fn new(meter: Meter) -> Self {
-        Self { origins: Origins::new(meter), fates: Fates::default() }
+        Self { origins: Origins::new(meter), fates: Fates::default(), label_sets: LabelSets::default() }
     }
 
     pub fn decode(
@@ -139,8 +141,9 @@ impl Decoder {
         finder: &mut dyn Finder,
         mut take: impl FnMut(Entry),
     ) -> Result<(), Unreadable> {
-        let (kept_origins, kept_fates) = (&mut self.origins, &mut self.fates);
-        let mut frame = Reading { finder, kept_origins, kept_fates, origins: Vec::new(), fates: Vec::new() };
+        let Self { origins: kept_origins, fates: kept_fates, label_sets } = self;
+        let mut frame =
+            Reading { finder, kept_origins, kept_fates, label_sets, origins: Vec::new(), fates: Vec::new() };
         while !body.is_empty() {
             let kind = EntryMessage::decode_length_delimited(&mut body)?.kind;
             kind.and_then(|kind| entry_of(kind, &mut frame)).into_iter().for_each(&mut take);

@@ -1,5 +1,6 @@
 //! A record's labels, such as its version.
 
+use bytes::Bytes;
 use prost::Message;
 
 use crate::name::{Labels, Name};
@@ -26,10 +27,40 @@ impl From<&LabelSetMessage> for Labels {
     }
 }
 
+/// The label sets last written or read, each with its bytes. Nearly every record has one of a few.
+#[derive(Default)]
+pub struct LabelSets(Vec<(Labels, Bytes)>);
+
+impl LabelSets {
+    const CAPACITY: usize = 16;
+
+    fn add(&mut self, labels: Labels, bytes: Bytes) -> &(Labels, Bytes) {
+        if self.0.len() == Self::CAPACITY {
+            self.0.clear();
+        }
+        self.0.push_mut((labels, bytes))
+    }
+
+    fn write(&mut self, labels: &Labels) -> Bytes {
+        match self.0.iter().find(|(known, _)| known == labels) {
+            Some((_, bytes)) => bytes.clone(),
+            None => self.add(labels.clone(), LabelSetMessage::from(labels).encode_to_vec().into()).1.clone(),
+        }
+    }
+
+    fn read(&mut self, bytes: Bytes) -> Option<Labels> {
+        Some(match self.0.iter().find(|(_, known)| *known == bytes) {
+            Some((labels, _)) => labels.clone(),
+            None => self.add((&LabelSetMessage::decode(&bytes[..]).ok()?).into(), bytes).0.clone(),
+        })
+    }
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct LabellingMessage {
-    #[prost(message, required, tag = "1")]
-    labels: LabelSetMessage,
+    /// A [`LabelSetMessage`].
+    #[prost(bytes = "bytes", tag = "1")]
+    labels: Bytes,
     #[prost(fixed32, tag = "2")]
     ranks: u32,
     #[prost(fixed64, tag = "3")]
@@ -38,16 +69,14 @@ pub struct LabellingMessage {
     model_call_id: u64,
 }
 
-impl From<&Labelling> for LabellingMessage {
-    fn from(Labelling { labels, ranks, model_call: (end, id) }: &Labelling) -> Self {
+impl LabellingMessage {
+    pub fn of(Labelling { labels, ranks, model_call: (end, id) }: &Labelling, sets: &mut LabelSets) -> Self {
         let (ranks, model_call_id) = (u32::from_le_bytes(*ranks), u64::from_be_bytes(*id));
-        Self { labels: labels.into(), ranks, model_call_end: *end, model_call_id }
+        Self { labels: sets.write(labels), ranks, model_call_end: *end, model_call_id }
     }
-}
 
-impl From<LabellingMessage> for Labelling {
-    fn from(message: LabellingMessage) -> Self {
-        let model_call = (message.model_call_end, message.model_call_id.to_be_bytes());
-        Self { labels: (&message.labels).into(), ranks: message.ranks.to_le_bytes(), model_call }
+    pub fn read(self, sets: &mut LabelSets) -> Option<Labelling> {
+        let model_call = (self.model_call_end, self.model_call_id.to_be_bytes());
+        Some(Labelling { labels: sets.read(self.labels)?, ranks: self.ranks.to_le_bytes(), model_call })
     }
 }

@@ -9,6 +9,7 @@ use prost::{Message, Oneof};
 
 use super::book::ConversationMessage;
 use super::decision::{MemoMessage, ReportMessage};
+use super::labels::LabelSets;
 use super::record::FactsMessage;
 use super::spending::amount;
 use super::{Unreadable, v1};
@@ -50,24 +51,28 @@ fn memo_of(mut message: MemoMessage) -> Option<Memo> {
     Some(message.with(Arc::new(fate)))
 }
 
-pub fn put_note(note: &Note, out: &mut Vec<u8>) {
-    let kind = match note {
-        Note::Part(part) => NoteKind::Part((&**part).into()),
-        Note::Late(part) => NoteKind::Late((&**part).into()),
-        Note::Memo(memo) => NoteKind::Memo(memo_message(memo)),
-        Note::Report(report) => NoteKind::Report(report.into()),
-        Note::Conversation { id, state } => NoteKind::Conversation(ConversationMessage::of(*id, state)),
-    };
-    prost::encoding::encode_varint(kind.encoded_len() as u64, out);
-    kind.encode(out);
+pub fn put_notes(notes: &[Note], out: &mut Vec<u8>) {
+    let mut label_sets = LabelSets::default();
+    for note in notes {
+        let kind = match note {
+            Note::Part(part) => NoteKind::Part(FactsMessage::of(part, &mut label_sets)),
+            Note::Late(part) => NoteKind::Late(FactsMessage::of(part, &mut label_sets)),
+            Note::Memo(memo) => NoteKind::Memo(memo_message(memo)),
+            Note::Report(report) => NoteKind::Report(report.into()),
+            Note::Conversation { id, state } => NoteKind::Conversation(ConversationMessage::of(*id, state)),
+        };
+        prost::encoding::encode_varint(kind.encoded_len() as u64, out);
+        kind.encode(out);
+    }
 }
 
 /// Adds the notes of one entry on the stream, as far as they can be read.
 pub fn read_notes(mut bytes: &[u8], notes: &mut Vec<Note>) -> Result<(), Unreadable> {
+    let mut label_sets = LabelSets::default();
     while !bytes.is_empty() {
         notes.extend(NoteMessage::decode_length_delimited(&mut bytes)?.kind.and_then(|kind| match kind {
-            NoteKind::Part(part) => Some(Note::Part(Box::new(part.into()))),
-            NoteKind::Late(part) => Some(Note::Late(Box::new(part.into()))),
+            NoteKind::Part(part) => Some(Note::Part(Box::new(part.read(&mut label_sets)))),
+            NoteKind::Late(part) => Some(Note::Late(Box::new(part.read(&mut label_sets)))),
             NoteKind::Memo(memo) => memo_of(memo).map(Note::Memo),
             NoteKind::Report(report) => report.read().map(Note::Report),
             NoteKind::Conversation(known) => Some(Note::Conversation { id: known.id, state: known.read() }),

@@ -9,6 +9,7 @@ use prost::Message;
 
 use super::decision::FateMessage;
 use super::journal::{Finder, Placer};
+use super::labels::LabelSets;
 use crate::otlp::origin::{Forwarded, Origin, Origins, Parts};
 use crate::route::fate::{Fate, Fates};
 use crate::route::payload::{Address, Payload};
@@ -71,6 +72,7 @@ pub struct Writing<'a> {
     origins: HashMap<usize, u32, RandomState>,
     resources: HashMap<(usize, usize), u32, RandomState>,
     fates: HashMap<usize, u32, RandomState>,
+    pub label_sets: LabelSets,
     /// To be written before the entry that first refers to them.
     pub new_origins: Vec<OriginMessage>,
     pub new_fates: Vec<FateMessage>,
@@ -78,8 +80,8 @@ pub struct Writing<'a> {
 
 impl<'a> Writing<'a> {
     pub fn new(placer: &'a mut dyn Placer) -> Self {
-        let (origins, resources, fates, new_origins, new_fates) = Default::default();
-        Self { placer, origins, resources, fates, new_origins, new_fates }
+        let (origins, resources, fates, label_sets, new_origins, new_fates) = Default::default();
+        Self { placer, origins, resources, fates, label_sets, new_origins, new_fates }
     }
 
     pub fn payload(&mut self, Payload { blob, range }: &Payload) -> PayloadMessage {
@@ -119,6 +121,7 @@ pub struct Reading<'a> {
     pub finder: &'a mut dyn Finder,
     pub kept_origins: &'a mut Origins,
     pub kept_fates: &'a mut Fates,
+    pub label_sets: &'a mut LabelSets,
     pub origins: Vec<Origin>,
     /// `None` for a kind that a later release added.
     pub fates: Vec<Option<Arc<Fate>>>,

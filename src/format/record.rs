@@ -4,7 +4,7 @@ use prost::Message;
 
 use super::decision::ReportMessage;
 use super::ids::{IdMessage, name, text};
-use super::labels::LabellingMessage;
+use super::labels::{LabelSets, LabellingMessage};
 use super::payload::{PayloadMessage, Reading, Writing};
 use super::{number_in, numbered};
 use crate::name::Name;
@@ -104,8 +104,8 @@ fn marks(bytes: &[u8]) -> Vec<Mark> {
     bytes.as_chunks().0.iter().filter_map(mark).collect()
 }
 
-impl From<&Part> for FactsMessage {
-    fn from(part: &Part) -> Self {
+impl FactsMessage {
+    pub fn of(part: &Part, label_sets: &mut LabelSets) -> Self {
         Self {
             key: part.key.into(),
             draw: part.draw,
@@ -116,7 +116,7 @@ impl From<&Part> for FactsMessage {
             longest: part.longest,
             llm_app: part.llm_app.as_ref().map(|(app, _)| app.to_string()),
             llm_app_start: part.llm_app.as_ref().map_or(0, |(_, start)| *start),
-            labelling: part.labelling.as_deref().map(Into::into),
+            labelling: part.labelling.as_deref().map(|labelling| LabellingMessage::of(labelling, label_sets)),
             rank: part.rank.map(Into::into),
             passed_tests: part.passed_tests.clone(),
             traces: part.traces.iter().copied().map(IdMessage::of).collect(),
@@ -125,27 +125,25 @@ impl From<&Part> for FactsMessage {
             further_root: part.further.map_or(0, |further| u64::from_be_bytes(further.root)),
         }
     }
-}
 
-impl From<FactsMessage> for Part {
-    fn from(facts: FactsMessage) -> Self {
-        Self {
-            key: facts.key.into(),
-            draw: facts.draw,
-            basis: numbered(BASES, facts.basis).unwrap_or(Basis::Record),
-            ceiling: facts.ceiling,
-            error: facts.error,
-            llm: facts.llm,
-            longest: facts.longest,
-            llm_app: facts.llm_app.map(|app| (Name::new(&app), facts.llm_app_start)),
-            labelling: facts.labelling.map(|labelling| Box::new(labelling.into())),
-            rank: facts.rank.map(Into::into),
-            passed_tests: facts.passed_tests,
-            traces: facts.traces.into_iter().map(IdMessage::bytes).collect(),
-            further: facts
+    pub fn read(self, label_sets: &mut LabelSets) -> Part {
+        Part {
+            key: self.key.into(),
+            draw: self.draw,
+            basis: numbered(BASES, self.basis).unwrap_or(Basis::Record),
+            ceiling: self.ceiling,
+            error: self.error,
+            llm: self.llm,
+            longest: self.longest,
+            llm_app: self.llm_app.map(|app| (Name::new(&app), self.llm_app_start)),
+            labelling: self.labelling.and_then(|labelling| labelling.read(label_sets)).map(Box::new),
+            rank: self.rank.map(Into::into),
+            passed_tests: self.passed_tests,
+            traces: self.traces.into_iter().map(IdMessage::bytes).collect(),
+            further: self
                 .further_trace
-                .map(|trace| Further { trace: trace.bytes(), root: facts.further_root.to_be_bytes() }),
-            marks: marks(&facts.marks),
+                .map(|trace| Further { trace: trace.bytes(), root: self.further_root.to_be_bytes() }),
+            marks: marks(&self.marks),
         }
     }
 }
@@ -214,6 +212,8 @@ struct WaitingReportMessage {
 
 impl OpenMessage {
     pub fn of(head: &Head, spans: &Delta, frame: &mut Writing<'_>) -> Self {
+        let part = Part { rank: head.rare.as_ref().and_then(|rare| rare.rival), ..Part::of(head) };
+        let facts = FactsMessage::of(&part, &mut frame.label_sets);
         let top = |top: &Top| TopMessage {
             rank: (top.kind, top.duration, top.id).into(),
             parent: u64::from_be_bytes(top.parent),
@@ -225,7 +225,7 @@ impl OpenMessage {
         };
         let reports = head.rare.iter().flat_map(|rare| &rare.reports);
         Self {
-            facts: (&Part { rank: head.rare.as_ref().and_then(|rare| rare.rival), ..Part::of(head) }).into(),
+            facts,
             size: head.size,
             upstream: head.rare.as_ref().and_then(|rare| rare.upstream),
             llm_wait: number_in(LLM_WAITS, head.llm_wait),
@@ -246,11 +246,6 @@ impl OpenMessage {
     }
 
     pub fn read(self, frame: &mut Reading<'_>) -> Option<(Head, Delta)> {
-        let top = |top: TopMessage| {
-            let ((kind, duration, id), parent) = (top.rank.into(), top.parent.to_be_bytes());
-            let (origin, app, has_siblings) = (frame.origin(top.origin)?, name(top.app), top.has_siblings);
-            Some(Top { id, parent, end: top.end, duration, origin, app, kind, has_siblings, trace: top.trace as u8 })
-        };
         let Part {
             key,
             draw,
@@ -266,7 +261,12 @@ impl OpenMessage {
             traces,
             further,
             marks: _,
-        } = self.facts.into();
+        } = self.facts.read(frame.label_sets);
+        let top = |top: TopMessage| {
+            let ((kind, duration, id), parent) = (top.rank.into(), top.parent.to_be_bytes());
+            let (origin, app, has_siblings) = (frame.origin(top.origin)?, name(top.app), top.has_siblings);
+            Some(Top { id, parent, end: top.end, duration, origin, app, kind, has_siblings, trace: top.trace as u8 })
+        };
         let reports = self.reports.into_iter().filter_map(|each| Some((each.report.read()?, each.received_here)));
         let rare = Rare {
             passed_tests,

@@ -1,9 +1,11 @@
 //! Tagged notes: all comes back, and what a later release adds is passed over.
 
-use super::ledger::{put_note, read_notes};
+use super::ledger::{put_notes, read_notes};
 use super::v1::tests::{CAUSES, OTHER_OUTCOMES, chosen, decided, memo, notes};
+use crate::name::Name;
 use crate::otlp::wire::put_bytes;
-use crate::record::fleet::Note;
+use crate::record::fleet::{Note, Part};
+use crate::record::labelling::Labelling;
 
 fn every_kind() -> Vec<Note> {
     let skipped = CAUSES.map(|cause| decided(chosen().skipped_for(cause)));
@@ -20,7 +22,7 @@ fn read(bytes: &[u8]) -> String {
 #[test]
 fn every_kind_of_note_comes_back_as_it_was() {
     let mut bytes = Vec::new();
-    every_kind().iter().for_each(|note| put_note(note, &mut bytes));
+    put_notes(&every_kind(), &mut bytes);
     assert_eq!(read(&bytes), format!("{:?}", every_kind()));
 }
 
@@ -30,7 +32,7 @@ fn an_unknown_field_and_an_unknown_kind_are_skipped() {
     put_bytes(&mut unknown, 900, b"from a later release");
     for note in every_kind() {
         let mut written = Vec::new();
-        put_note(&note, &mut written);
+        put_notes(&[note], &mut written);
         let mut message = &written[..];
         prost::decode_length_delimiter(&mut message).unwrap();
         let (kind, mut longer) = (u32::from(message[0] >> 3), Vec::new());
@@ -42,4 +44,17 @@ fn an_unknown_field_and_an_unknown_kind_are_skipped() {
         }
     }
     assert_eq!(read(&bytes), format!("{:?}", every_kind()));
+}
+
+#[test]
+fn each_part_comes_back_with_its_own_labels_however_many_sets_there_are() {
+    let Some(Note::Part(part)) = every_kind().into_iter().next() else { panic!("the first is a part") };
+    let of_version = |version: u32| {
+        let labels = [(Name::new("version"), Name::new(&version.to_string()))].into_iter().collect();
+        let labelling = Some(Box::new(Labelling { labels, ..Labelling::default() }));
+        Note::Part(Box::new(Part { labelling, ..Part::clone(&part) }))
+    };
+    let (notes, mut bytes) = (Vec::from_iter((0..100).map(|place| of_version(place / 2 % 40))), Vec::new());
+    put_notes(&notes, &mut bytes);
+    assert_eq!(read(&bytes), format!("{notes:?}"));
 }

@@ -24,7 +24,7 @@ pub use fitness::probe;
 use self::archive::Archive;
 use self::exchange::Exchange;
 use self::history::HistoryStream;
-use self::stream::Streams;
+use self::stream::{Streams, Telling};
 use crate::engine::member::Member;
 use crate::logging::warn_seldom;
 use crate::record::fleet::Note;
@@ -38,6 +38,13 @@ const CLAIMS_A_ROUND: usize = 2000;
 const CATCHING_UP: Duration = Duration::from_secs(1);
 /// Reports are kept this long after they were told, in case a wipe comes before the others have read them.
 const REPORTS_KEPT_FOR: Duration = Duration::from_secs(5);
+
+/// Much of what a call costs the server is the same however little it carries, so the script runs less often.
+#[derive(Clone, Copy, PartialEq)]
+enum Round {
+    Whole,
+    StreamsAlone,
+}
 
 pub struct Ledger {
     settings: config::Ledger,
@@ -79,24 +86,26 @@ impl Ledger {
 
     /// Once `stopping` is cancelled, it ends with rounds that leave this replica's final figures.
     pub async fn run(mut self, stopping: CancellationToken) -> Self {
+        let mut round = Round::Whole;
         while !stopping.is_cancelled() {
             let was_up = self.member.is_up();
-            match self.round().await {
+            round = match self.round_of(round).await {
                 Ok(has_more) => {
                     if !was_up {
                         tracing::info!("ledger: connected");
                     }
-                    if !has_more {
-                        let _ = timeout(ROUND, self.member.urgent().notified()).await;
-                    }
+                    let is_urgent = has_more || timeout(ROUND, self.member.urgent().notified()).await.is_ok();
+                    let may_rest = round == Round::Whole && !is_urgent && !self.exchange.restoring;
+                    if may_rest { Round::StreamsAlone } else { Round::Whole }
                 }
                 Err(error) => {
                     warn_seldom!(
                         "{error}; records that need the ledger wait for ledger.patience, and are then skipped"
                     );
                     sleep(2 * ROUND).await;
+                    Round::Whole
                 }
-            }
+            };
         }
         // What one round decides is told in the next.
         for _ in 0..2 {
@@ -117,11 +126,15 @@ impl Ledger {
 
     /// Returns whether another should follow at once.
     pub async fn round(&mut self) -> Result<bool, LedgerError> {
+        self.round_of(Round::Whole).await
+    }
+
+    async fn round_of(&mut self, round: Round) -> Result<bool, LedgerError> {
         let member = self.member.clone();
         let (notes, overflowed) = member.take_notes();
         self.must_retell |= overflowed;
         let mut untold = notes;
-        let result = self.make_round(&member, &mut untold).await;
+        let result = self.make_round(round, &member, &mut untold).await;
         member.return_notes(untold);
         if result.is_err() {
             (self.in_touch, self.must_retell) = (None, true);
@@ -130,7 +143,7 @@ impl Ledger {
         result
     }
 
-    async fn make_round(&mut self, member: &Member, notes: &mut Vec<Note>) -> Result<bool, LedgerError> {
+    async fn make_round(&mut self, round: Round, member: &Member, notes: &mut Vec<Note>) -> Result<bool, LedgerError> {
         // A connection is put back only after a whole round has worked.
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
@@ -146,23 +159,30 @@ impl Ledger {
             Vec::new()
         };
         let had_v1_peer = self.exchange.has_v1_peer();
-        let settled = self.settle_claims(member, &mut connection).await?;
+        let settled = match round {
+            Round::Whole => self.settle_claims(member, &mut connection).await?,
+            Round::StreamsAlone if notes.is_empty() && retold.is_empty() => 0,
+            Round::StreamsAlone => self.commits.barrier().await.map(|()| 0)?,
+        };
         let (mut has_heard_all, mut has_more_history) = (false, false);
         if self.exchange.restoring {
             (self.in_touch, self.must_retell) = (None, true);
             self.streams.rewind();
             self.history.rewind(&member.historian());
         } else {
-            for notes in [&retold, &*notes] {
-                self.streams
-                    .tell(&mut connection, notes, self.exchange.has_v1_peer(), self.exchange.server_time)
-                    .await?;
-            }
+            let (with_copies, server_time) = (self.exchange.has_v1_peer(), self.exchange.server_time);
+            let telling = Telling { notes: [&retold, notes], with_copies, server_time };
+            // Together they wake the server once.
+            let (mut beside, historian) = (connection.clone(), member.historian());
+            let (talked, history) = tokio::join!(
+                self.streams.talk(&mut connection, telling, |notes| member.hear(notes, clock::now())),
+                self.history.round(&mut beside, &historian),
+            );
+            has_heard_all = talked?;
             notes.clear();
             // A replica of the first release that has just come has had no copies so far.
-            (self.last_told, self.must_retell) = (Instant::now(), self.exchange.has_v1_peer() && !had_v1_peer);
-            has_heard_all = self.streams.listen(&mut connection, |notes| member.hear(notes, clock::now())).await?;
-            has_more_history = self.history.round(&mut connection, &member.historian()).await?;
+            (self.last_told, self.must_retell) = (Instant::now(), with_copies && !had_v1_peer);
+            has_more_history = history?;
         }
         let in_touch_for = self.in_touch.get_or_insert_with(Instant::now).elapsed();
         member.set_contact(true, in_touch_for >= CATCHING_UP && has_heard_all);

@@ -120,7 +120,7 @@ impl Message {
         while let Ok((field, value)) = reader.field() {
             let valid = match (self.kind(field), value) {
                 (Kind::Text, Value::Bytes(text)) => text.is_ascii() || simdutf8::basic::from_utf8(text).is_ok(),
-                (Kind::Nested(inner), Value::Bytes(bytes)) => inner.has_valid_text(bytes),
+                (Kind::Nested(inner), Value::Bytes(bytes)) => bytes.is_ascii() || inner.has_valid_text(bytes),
                 _ => true,
             };
             if !valid {

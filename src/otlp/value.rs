@@ -87,6 +87,12 @@ impl<'a> AnyValue<'a> {
         })?
     }
 
+    /// Whether it is a plain string of just this text, which is quicker to tell than its [id](Self::id).
+    #[inline]
+    pub fn spells(self, text: &str) -> bool {
+        self.last() == Some((1, Value::Bytes(text.as_bytes())))
+    }
+
     #[inline]
     pub fn is_id(self) -> bool {
         match self.json {

@@ -1,5 +1,7 @@
 //! An open record's labels, such as its version and model, as its spans give them.
 
+use std::borrow::Cow;
+
 use smallvec::SmallVec;
 
 use crate::config::Label;
@@ -8,6 +10,8 @@ use crate::otlp::keys::MAX_LABELS;
 use crate::otlp::scan::{Span, SpanId};
 
 const ABSENT: u8 = u8::MAX;
+
+type PerLabel<T> = SmallVec<[T; MAX_LABELS]>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Labelling {
@@ -30,21 +34,23 @@ impl Labelling {
         rank < self.ranks[place] || label.is_model() && rank == self.ranks[place] && ended > self.model_call.0
     }
 
-    fn set(&mut self, label: &Name, value: Option<&str>, names: &mut Names) {
-        if self.labels.get(label).map(|known| &**known) != value {
-            let others =
-                self.labels.pairs().iter().filter(|(name, _)| name != label).map(|(name, value)| (name, &**value));
-            let mut pairs: SmallVec<[_; MAX_LABELS]> = others.chain(value.map(|value| (label, value))).collect();
-            pairs.sort_unstable();
-            let labels = names.labels(&pairs);
-            drop(pairs);
-            self.labels = labels;
+    /// Gives these labels new values, all at once.
+    fn set(&mut self, changes: &[(&Name, Option<Cow<'_, str>>)], names: &mut Names) {
+        if changes.is_empty() {
+            return;
         }
+        let kept = self.labels.pairs().iter().filter(|(name, _)| changes.iter().all(|(label, _)| *label != name));
+        let changed = changes.iter().filter_map(|(label, value)| Some((*label, value.as_deref()?)));
+        let mut pairs: PerLabel<_> = kept.map(|(name, value)| (name, &**value)).chain(changed).collect();
+        pairs.sort_unstable();
+        let labels = names.labels(&pairs);
+        drop(pairs);
+        self.labels = labels;
     }
 
     #[inline]
     pub fn learn(labelling: &mut Option<Box<Self>>, span: &Span<'_>, by: &[Label], names: &mut Names) {
-        let attributes = &span.attributes;
+        let (attributes, mut changes) = (&span.attributes, PerLabel::new());
         for (place, label) in by.iter().enumerate() {
             let found = attributes.label(place);
             if found.rank == ABSENT {
@@ -60,20 +66,28 @@ impl Labelling {
             if labelling.prefers(place, label, rank, span.end) {
                 labelling.ranks[place] = rank;
                 labelling.model_call = if label.is_model() { (span.end, span.id) } else { labelling.model_call };
-                labelling.set(&label.name, found.value.id().as_deref(), names);
+                if !labelling.labels.get(&label.name).is_some_and(|known| found.value.spells(known)) {
+                    changes.push((&label.name, found.value.id()));
+                }
             }
         }
+        labelling.iter_mut().for_each(|labelling| labelling.set(&changes, names));
     }
 
     /// Takes in what another replica has learned.
     pub fn merge(&mut self, theirs: &Self, by: &[Label], names: &mut Names) {
+        let mut changes = PerLabel::new();
         for (place, label) in by.iter().enumerate() {
             if theirs.ranks[place] != ABSENT && self.prefers(place, label, theirs.ranks[place], theirs.model_call.0) {
                 self.ranks[place] = theirs.ranks[place];
                 self.model_call = if label.is_model() { theirs.model_call } else { self.model_call };
-                self.set(&label.name, theirs.labels.get(&label.name).map(|value| &**value), names);
+                let value = theirs.labels.get(&label.name);
+                if self.labels.get(&label.name) != value {
+                    changes.push((&label.name, value.map(|value| Cow::Borrowed(&**value))));
+                }
             }
         }
+        self.set(&changes, names);
     }
 
     /// The call that gave the model has turned out to be a judge's.

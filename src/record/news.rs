@@ -72,6 +72,24 @@ fn passed_tests(head: &Head) -> &[u32] {
     head.rare.as_ref().map_or(&[], |rare| &rare.passed_tests)
 }
 
+impl Note {
+    /// A record's later part says all that an earlier one did, but for its marks.
+    pub fn without_outdated(mut notes: Vec<Self>) -> Vec<Self> {
+        let mut told_later = HashSet::with_capacity_and_hasher(notes.len(), foldhash::fast::RandomState::default());
+        notes.reverse();
+        notes.retain(|note| match note {
+            Self::Part(part) => told_later.insert(part.key) || !part.marks.is_empty(),
+            Self::Memo(memo) => {
+                told_later.remove(&memo.key);
+                true
+            }
+            _ => true,
+        });
+        notes.reverse();
+        notes
+    }
+}
+
 impl Part {
     /// Whether it would learn nothing from this head, and would not end its wait sooner for not hearing of it.
     fn covers(&self, head: &Head) -> bool {

@@ -324,7 +324,10 @@ impl Open {
             head.span_passes(policy.keys.passed(attributes.tests), Standing::of(span) != Standing::WITHIN);
         }
         if attributes.llm && attributes.app.value.is_set() && head.is_earliest_to_name_app(span.start) {
-            head.llm_app = name_of(attributes.app.value, names).map(|app| (app, span.start));
+            match &mut head.llm_app {
+                Some((app, start)) if attributes.app.value.spells(app) => *start = span.start,
+                named => *named = name_of(attributes.app.value, names).map(|app| (app, span.start)),
+            }
         }
         Labelling::learn(&mut head.labelling, span, &policy.labels, names);
         let trace = head.stated.as_mut().map_or(0, |stated| stated.join(span.trace));
@@ -364,7 +367,10 @@ impl Open {
             end: span.end,
             duration: span.duration(),
             origin: origins[span.origin as usize].clone(),
-            app: name_of(span.attributes.app.value, names),
+            app: match &head.llm_app {
+                Some((app, _)) if span.attributes.app.value.spells(app) => Some(app.clone()),
+                _ => name_of(span.attributes.app.value, names),
+            },
             kind: match Standing::of(span) {
                 _ if root => TopKind::Root,
                 Standing::WITHIN | Standing::PARENTLESS => TopKind::Orphan,

@@ -74,3 +74,19 @@ fn what_a_rule_could_turn_on_is_told_at_once() {
     });
     assert_eq!(told, [1, 0, 1, 1, 0]);
 }
+
+#[test]
+fn of_what_one_round_brings_to_a_record_only_the_latest_is_told_unless_tokens_count() {
+    for (wanted, told) in [("error: true", 1), ("min_tokens: 10", 3)] {
+        let rules = format!("[{{name: rare, match: {{{wanted}}}, sample_rate: 1.0}}]");
+        let [mut first, second] = replicas(&format!("sampling: {{sample_rate: 0.1, rules: {rules}}}"));
+        let (trace, tokens) = (hopeless(), "gen_ai.usage.input_tokens");
+        second.send([span(trace, 2, 1).with(tokens, 6)]);
+        second.send([span(trace, 3, 1).failed()]);
+        second.send([span(trace, 4, 1).llm().with(tokens, 6)]);
+        assert_eq!(carry(&second, &first), told, "{wanted}");
+        first.send([root(trace)]);
+        first.at(6_000);
+        assert!(first.engine.member().unwrap().has_claims(), "the rule for {wanted} has chosen it");
+    }
+}
