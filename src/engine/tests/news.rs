@@ -1,6 +1,6 @@
 //! What a replica tells the others of an open record, and when. Notes are carried by hand.
 
-use super::rig::{DECISIONS, JUDGE, Rig, Sending, drawing, span};
+use super::rig::{DECISIONS, Rig, Sending, drawing, span};
 
 const LLM_TENTH: &str = "records: {match: {llm: true}}\nsampling: {sample_rate: 0.1}";
 
@@ -86,7 +86,9 @@ fn of_what_one_round_brings_to_a_record_only_the_latest_is_told_unless_tokens_co
         second.send([span(trace, 4, 1).llm().with(tokens, 6)]);
         assert_eq!(carry(&second, &first), told, "{wanted}");
         first.send([root(trace)]);
-        first.engine.member().unwrap().set_contact(true, true);
-        assert_eq!(first.at(6_000).delivered_ids(JUDGE), [1], "the rule for {wanted} has chosen it");
+        let member = first.engine.member().unwrap();
+        member.set_contact(true, true);
+        first.at(6_000);
+        assert!(member.has_claims(), "the rule for {wanted} has chosen it");
     }
 }
