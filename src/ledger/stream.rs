@@ -89,9 +89,14 @@ impl Streams {
         own.truncate(if self.has_heard_all { OWN_STEPPED_OVER } else { 0 });
         let own = Vec::from_iter(own.iter().map(|id| format!("({id}")));
         let mut pipeline = redis::pipe();
-        self.add_reads(&own, &mut pipeline);
-        let reads = pipeline.len();
-        self.add_writes(telling, &mut pipeline);
+        let has_notes = telling.notes.iter().any(|notes| !notes.is_empty());
+        if has_notes {
+            self.add_trims(telling.server_time, &mut pipeline);
+        }
+        let reads = self.add_reads(&own, &mut pipeline);
+        if has_notes {
+            self.add_writes(telling, &mut pipeline);
+        }
         let mut replies: Vec<Value> = pipeline.query_async(connection).await?;
         self.just_told = read_replies(replies.split_off(reads.min(replies.len())))?;
 
@@ -109,8 +114,18 @@ impl Streams {
         Ok(self.has_heard_all)
     }
 
+    /// A full server refuses XADD, and with it any trimming that XADD was to do. Replies take its memory too, so this
+    /// goes before the reads.
+    fn add_trims(&self, server_time: Wall, pipeline: &mut Pipeline) {
+        for Stream { key, .. } in [&self.tagged, &self.v1] {
+            pipeline.cmd("XTRIM").arg(key).arg("MINID").arg(server_time.0.saturating_sub(RETAINED)).ignore();
+        }
+    }
+
     /// One for each stretch of the tagged stream around this replica's `own` entries, and one for the other stream.
-    fn add_reads(&self, own: &[String], pipeline: &mut Pipeline) {
+    /// Returns how many.
+    fn add_reads(&self, own: &[String], pipeline: &mut Pipeline) -> usize {
+        let before = pipeline.len();
         let mut read = |key: &str, from: &str, to: &str| {
             pipeline.cmd("XRANGE").arg(key).arg(from).arg(to).arg("COUNT").arg(ENTRIES_A_READ);
         };
@@ -121,17 +136,11 @@ impl Streams {
         }
         read(&self.tagged.key, from, "+");
         read(&self.v1.key, &self.v1.cursor, "+");
+        pipeline.len() - before
     }
 
     /// Their replies are the ids of the new tagged entries.
-    fn add_writes(&self, Telling { notes, with_copies, server_time }: Telling<'_>, pipeline: &mut Pipeline) {
-        if notes.iter().all(|notes| notes.is_empty()) {
-            return;
-        }
-        for Stream { key, .. } in [&self.tagged, &self.v1] {
-            // A full server refuses XADD, and with it any trimming that XADD was to do.
-            pipeline.cmd("XTRIM").arg(key).arg("MINID").arg(server_time.0.saturating_sub(RETAINED)).ignore();
-        }
+    fn add_writes(&self, Telling { notes, with_copies, .. }: Telling<'_>, pipeline: &mut Pipeline) {
         for Stream { key, teller, put, .. } in [&self.tagged].into_iter().chain(with_copies.then_some(&self.v1)) {
             let (mut entry, mut rest) = (Vec::new(), notes.iter().flat_map(|it| it.chunks(NOTES_AT_ONCE)).peekable());
             while let Some(some) = rest.next() {
