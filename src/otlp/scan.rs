@@ -13,6 +13,10 @@ use crate::config::Signal;
 
 /// SDKs send 512 spans a request and the Collector 8,192.
 pub const MAX_SPANS: usize = 100_000;
+const USUAL_SPANS: usize = 512;
+/// Few spans have fewer bytes.
+const SMALL_SPAN: usize = 128;
+const CACHE_LINE: usize = 64;
 
 #[derive(Default)]
 pub struct Scanned<'a> {
@@ -35,7 +39,8 @@ pub enum ScanError {
 }
 
 pub fn scan<'a>(request: &'a [u8], headers: &Forwarded, keys: &Keys) -> Result<Scanned<'a>, ScanError> {
-    let mut scanned = Scanned::default();
+    let spans = Vec::with_capacity(USUAL_SPANS.min(request.len() / SMALL_SPAN));
+    let mut scanned = Scanned { spans, ..Scanned::default() };
     let mut reader = Reader::new(request);
     while !reader.is_done() {
         match reader.field()? {
@@ -54,6 +59,14 @@ pub fn scan<'a>(request: &'a [u8], headers: &Forwarded, keys: &Keys) -> Result<S
         return Err(ScanError::NoSpans);
     }
     Ok(scanned)
+}
+
+/// A large request has left the processor's cache by the time it is whole. Fields are found one from another, and so
+/// would each wait for memory in turn; these reads wait together. What lies further in is mostly text, and is skipped.
+#[inline]
+fn bring_into_cache(span: &[u8]) {
+    let start = span.iter().step_by(CACHE_LINE).take(20);
+    std::hint::black_box(start.chain(span.last()).fold(0, |all, byte| all ^ byte));
 }
 
 fn has_foreign_content(request: &[u8]) -> bool {
@@ -93,6 +106,7 @@ impl<'a> Scanned<'a> {
 
     #[inline]
     fn take(&mut self, bytes: &'a [u8], origin: u32, resource: &Attributes<'a>, keys: &Keys) -> Result<(), ScanError> {
+        bring_into_cache(bytes);
         match self.spans.push_mut(Span { bytes, origin, ..Span::default() }).read(resource, keys) {
             Ok(()) if self.spans.len() > MAX_SPANS => return Err(ScanError::TooManySpans),
             Ok(()) => {}

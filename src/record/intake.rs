@@ -12,7 +12,7 @@ use super::output::Output;
 use super::policy::Policy;
 use super::root::{Further, RootTraits, Standing};
 use super::shard::Shard;
-use super::spans::{Mark, digest_of};
+use super::spans::Mark;
 use super::table::Place;
 use crate::otlp::had::HadBy;
 use crate::otlp::origin::Origin;
@@ -128,9 +128,8 @@ impl Shard {
             let mut outdated = Vec::new();
             open.spans.reserve(spans.len());
             for &span in spans {
-                // A root's digest outlives its record.
-                let is_read_whole = holds_every_span || routes.has_eager || Standing::of(span) != Standing::WITHIN;
-                let mark = if is_read_whole { Mark::of(span) } else { Mark::of_facts(span) };
+                let may_be_sent = holds_every_span || routes.has_eager;
+                let mark = if may_be_sent { Mark::of(span) } else { Mark::of_facts(span) };
                 let mark = mark.later_if(root_end.is_some_and(|end| span.start > end));
                 if open.spans.has(span.id) {
                     if open.spans.repeats(&mark) {
@@ -150,7 +149,7 @@ impl Shard {
                 open.head.touched = arrival.now;
                 open.learn(span, arrival.origins, policy, names);
                 open.spans.mark(mark);
-                if holds_every_span || routes.has_eager {
+                if may_be_sent {
                     fresh.push(span);
                 }
             }
@@ -193,7 +192,7 @@ impl Shard {
         let root = spans.iter().find(is_late_root).copied();
         // A root sent again would be judged, and paid for, again. Stores still get what is new in it, and so does a
         // judge that has had only word of its start.
-        let is_new = |span: &&&Span<'_>| ![0, digest_of(span.bytes)].contains(&memo.traits.digest);
+        let is_new = |span: &&&Span<'_>| !memo.traits.is_of_same_content(span);
         let updated =
             spans.iter().filter(|span| span.id == memo.root).filter(is_new).max_by_key(|span| span.end).copied();
         let had_not_ended = memo.traits.end == 0 && updated.is_some_and(|span| span.end != 0);

@@ -2,7 +2,7 @@
 
 use super::key::Key;
 use super::open::Open;
-use super::spans::digest_of;
+use super::spans::{Mark, digest_of};
 use super::tops::{Top, TopKind};
 use crate::otlp::scan::{NO_PARENT, Span, SpanId, TraceId};
 use crate::sampling::account::RecordId;
@@ -38,6 +38,11 @@ pub struct RootTraits {
 impl RootTraits {
     pub fn of(span: &Span<'_>) -> Self {
         Self { end: span.end, standing: Standing::of(span), digest: digest_of(span.bytes) }
+    }
+
+    /// As far as is known: of a root that no exporter was to get, only the facts were digested.
+    pub fn is_of_same_content(&self, span: &Span<'_>) -> bool {
+        [0, Mark::of_facts(span).digest].contains(&self.digest) || self.digest == digest_of(span.bytes)
     }
 
     /// Not so a span that only stood in for a root.

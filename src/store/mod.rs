@@ -5,6 +5,7 @@ mod erasure;
 mod frames;
 mod journal;
 mod opening;
+mod page_cache;
 mod payload;
 mod read_back;
 #[cfg(test)]

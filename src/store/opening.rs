@@ -53,7 +53,8 @@ pub fn open(
     }
     keeper.count_damage(damaged);
 
-    let mut writer = Writer::new(keeper.clone(), volume.clone(), (journal, files), storage.max_size);
+    let reader = PayloadReader(Some((volume.clone(), keeper.clone(), files.cache_demand.clone())));
+    let mut writer = Writer::new(keeper, volume.clone(), (journal, files), storage.max_size);
     if is_v1 {
         let stopped = |cause| StoreError::Migration { path: storage.directory.clone(), cause };
         if !writer.finish_checkpoint(now.steady) {
@@ -66,7 +67,7 @@ pub fn open(
         writer.begin_checkpoint(&[]);
     }
     let commits = Commits(Some(writer.signals.clone()));
-    Ok(Opened { engine, writer, commits, reader: PayloadReader(Some((volume, keeper))) })
+    Ok(Opened { engine, writer, commits, reader })
 }
 
 /// Returns whether it is a journal of version 1, which has then been read.

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
 use std::sync::{Arc, Weak};
 
+use super::page_cache::{CacheDemand, STRETCH};
 use super::read_back::{CHECKSUM_LEN, checksum, read_blob};
 use super::volume::{Volume, VolumeFile, number_in, numbered};
 use crate::format::journal::{Finder, Placer};
@@ -30,6 +31,7 @@ pub struct PayloadFiles {
     /// How long a file may be filled.
     pub fill_for: Millis,
     pub now: Steady,
+    pub cache_demand: CacheDemand,
     /// Placed, and not yet on disk.
     unwritten: Vec<(Address, Arc<Blob>)>,
     cached: VecDeque<(Steady, Weak<Blob>, Lease)>,
@@ -45,6 +47,8 @@ struct PayloadFile {
     handle: Option<Box<dyn VolumeFile>>,
     exists: bool,
     needs_sync: bool,
+    /// Up to here, it has been settled what stays in the system's cache.
+    sifted: u64,
     /// When it was begun, or last chosen to be vacated.
     since: Steady,
     /// When the oldest blob in it was first written, or else when this process found it.
@@ -94,6 +98,7 @@ impl PayloadFiles {
             file_size: 0,
             fill_for: Millis::MAX,
             now,
+            cache_demand: CacheDemand::default(),
             unwritten,
             cached,
             found,
@@ -159,6 +164,12 @@ impl PayloadFiles {
             let is_filling = self.filling.contains(&Some(*number));
             if let Some(handle) = file.handle.as_mut().filter(|_| file.needs_sync) {
                 handle.sync()?;
+                while file.sifted + STRETCH.get() <= file.size {
+                    if !self.cache_demand.keeps_stretch() {
+                        handle.uncache(file.sifted, STRETCH);
+                    }
+                    file.sifted += STRETCH.get();
+                }
             }
             file.needs_sync = false;
             if let Some(mut handle) = file.handle.take_if(|_| !is_filling && !file.is_vacating) {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use rustix::io::Errno;
 
+use super::page_cache::CacheDemand;
 use super::payload::PREFIX;
 use super::volume::{Volume, VolumeFile, numbered};
 use crate::engine::keeper::Keeper;
@@ -33,7 +34,7 @@ pub(super) fn read_blob(file: &dyn VolumeFile, id: Address, address: Address, le
 
 /// The default is for a process without storage, where all payload is in memory.
 #[derive(Clone, Default)]
-pub struct PayloadReader(pub(super) Option<(Arc<dyn Volume>, Keeper)>);
+pub struct PayloadReader(pub(super) Option<(Arc<dyn Volume>, Keeper, CacheDemand)>);
 
 /// The bytes of some blobs, but for those that storage has lost.
 #[derive(Default)]
@@ -72,9 +73,11 @@ impl PayloadReader {
     fn read_one(&self, blob: &Blob, latest: &mut Option<(u32, Box<dyn VolumeFile>)>) -> io::Result<Option<Bytes>> {
         let whereabouts = || blob.residence().on_disk.as_ref().map(|stored| (stored.id, stored.address));
         loop {
-            let (None, Some((id, address)), Some((volume, keeper))) = (blob.bytes(), whereabouts(), &self.0) else {
+            let (None, Some((id, address)), Some((volume, keeper, demand))) = (blob.bytes(), whereabouts(), &self.0)
+            else {
                 return Ok(blob.bytes());
             };
+            demand.note_read(blob.len());
             let name = || numbered(PREFIX, address.file);
             let file = latest.take().filter(|(number, _)| *number == address.file).map(|(_, file)| Ok(file));
             let read = file

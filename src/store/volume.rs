@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, IoSlice, Seek, SeekFrom, Write};
+use std::num::NonZeroU64;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -30,6 +31,8 @@ pub trait VolumeFile: Send {
     fn cut(&mut self, size: u64) -> io::Result<()>;
     /// Takes room for writes up to this size, if it can, so that nothing else can take it first.
     fn reserve(&mut self, size: u64) -> bool;
+    /// Says that the system need not keep these bytes in its cache.
+    fn uncache(&mut self, _offset: u64, _length: NonZeroU64) {}
 }
 
 /// The number in a name such as `payload-000017`.
@@ -145,6 +148,12 @@ impl VolumeFile for File {
         let from = self.size().unwrap_or(size).min(size);
         let reserved = rustix::fs::fallocate(&*self, rustix::fs::FallocateFlags::KEEP_SIZE, from, size - from);
         reserved != Err(rustix::io::Errno::NOSPC)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn uncache(&mut self, offset: u64, length: NonZeroU64) {
+        // It is only advice.
+        let _ = rustix::fs::fadvise(&*self, offset, Some(length), rustix::fs::Advice::DontNeed);
     }
 
     #[cfg(not(target_os = "linux"))]
