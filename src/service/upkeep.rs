@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::task::{JoinSet, yield_now};
-use tokio::time::sleep;
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 
 use super::idle_pages::IdlePages;
 use crate::clock;
@@ -20,18 +20,25 @@ const WARNINGS_REMEMBERED: usize = 64;
 
 pub fn start(engine: &Engine, tasks: &mut JoinSet<()>) {
     let parts = tokio::runtime::Handle::current().metrics().num_workers().min(SHARDS);
+    // Timers that go off together wake the process once.
+    let began = Instant::now();
+    let every = |period| {
+        let mut timer = interval_at(began + period, period);
+        timer.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        timer
+    };
     for part in 0..parts {
-        tasks.spawn(close_records(engine.clone(), part, parts));
+        tasks.spawn(close_records(engine.clone(), part, parts, every(TICK)));
     }
-    tasks.spawn(follow_memory(engine.clone()));
-    tasks.spawn(keep_time(engine.clone()));
-    tasks.spawn(tend_scores(engine.historian()));
+    tasks.spawn(follow_memory(engine.clone(), every(TICK)));
+    tasks.spawn(keep_time(engine.clone(), every(UPKEEP)));
+    tasks.spawn(tend_scores(engine.historian(), every(SCORES_TENDED_EVERY)));
 }
 
 /// In every `parts`th shard, starting from `part`.
-async fn close_records(engine: Engine, part: usize, parts: usize) {
+async fn close_records(engine: Engine, part: usize, parts: usize, mut timer: Interval) {
     loop {
-        sleep(TICK).await;
+        timer.tick().await;
         for shard in (part..SHARDS).step_by(parts) {
             while engine.close_some(shard, clock::now()) {
                 yield_now().await;
@@ -40,15 +47,15 @@ async fn close_records(engine: Engine, part: usize, parts: usize) {
     }
 }
 
-async fn follow_memory(engine: Engine) {
+async fn follow_memory(engine: Engine, mut timer: Interval) {
     let mut idle_pages = IdlePages::new();
     loop {
-        sleep(TICK).await;
+        timer.tick().await;
         idle_pages.follow(engine.memory_used(), &engine.shares());
     }
 }
 
-async fn keep_time(engine: Engine) {
+async fn keep_time(engine: Engine, mut timer: Interval) {
     let mut logged = Vec::new();
     loop {
         engine.keep_time(clock::now());
@@ -58,14 +65,14 @@ async fn keep_time(engine: Engine) {
                 tracing::warn!("{}", logged.push_mut(warning));
             }
         }
-        sleep(UPKEEP).await;
+        timer.tick().await;
     }
 }
 
-async fn tend_scores(historian: Historian) {
+async fn tend_scores(historian: Historian, mut timer: Interval) {
     let mut logged = Vec::new();
     loop {
-        sleep(SCORES_TENDED_EVERY).await;
+        timer.tick().await;
         let now = clock::now().wall.0;
         while historian.with(|quality| quality.tend(now, 1)) {
             yield_now().await;
