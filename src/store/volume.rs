@@ -32,7 +32,7 @@ pub trait VolumeFile: Send {
     /// Takes room for writes up to this size, if it can, so that nothing else can take it first.
     fn reserve(&mut self, size: u64) -> bool;
     /// Says that the system need not keep these bytes in its cache.
-    fn uncache(&mut self, _offset: u64, _length: NonZeroU64) {}
+    fn uncache(&mut self, offset: u64, length: NonZeroU64);
 }
 
 /// The number in a name such as `payload-000017`.
@@ -160,4 +160,7 @@ impl VolumeFile for File {
     fn reserve(&mut self, _: u64) -> bool {
         true
     }
+
+    #[cfg(not(target_os = "linux"))]
+    fn uncache(&mut self, _: u64, _: NonZeroU64) {}
 }

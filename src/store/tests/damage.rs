@@ -40,7 +40,10 @@ fn delivered(disk: &SimulatedDisk, name: &str, bytes: Option<&[u8]>) -> (BTreeSe
     let mut stored = StoredRig::open(&disk, &settings(), SECOND).unwrap();
     let traces = stored.rig.deliver(JUDGE).iter().map(|span| span.trace()).collect();
     assert!(stored.commit());
-    (traces, stored.rig.status().storage.unwrap().damaged)
+    let status = stored.rig.status();
+    let damaged = status.storage.unwrap().damaged;
+    assert_eq!(status.problems.iter().any(|problem| problem.kind == "storage_damaged"), damaged > 0);
+    (traces, damaged)
 }
 
 #[test]

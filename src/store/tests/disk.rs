@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -22,6 +23,7 @@ struct State {
     capacity: Option<u64>,
     /// How many more changes it takes before it stops.
     life: Option<usize>,
+    uncached: u64,
 }
 
 #[derive(Default)]
@@ -129,6 +131,10 @@ impl SimulatedDisk {
         self.0.lock().life = Some(changes);
     }
 
+    pub fn uncached(&self) -> usize {
+        self.0.lock().uncached as usize
+    }
+
     pub fn is_dead(&self) -> bool {
         self.0.lock().life == Some(0)
     }
@@ -218,5 +224,9 @@ impl VolumeFile for Handle {
             state.files[self.1].reserved = size;
         }
         fits
+    }
+
+    fn uncache(&mut self, _: u64, length: NonZeroU64) {
+        self.0.0.lock().uncached += length.get();
     }
 }

@@ -87,6 +87,18 @@ fn what_leaves_within_seconds_is_not_read_back() {
 }
 
 #[test]
+fn payload_leaves_the_page_cache_until_some_is_read_back() {
+    let disk = SimulatedDisk::default();
+    let mut stored = open(&disk, "storage: {directory: unused}");
+    stored.offer([span(1, 1, 0).weighing(5 * MIB)]).unwrap();
+    assert_eq!(disk.uncached(), 4 * MIB);
+    stored.pass(15 * SECOND);
+    assert_eq!(stored.rig.deliver(JUDGE).len(), 1);
+    stored.offer([span(2, 1, 0).weighing(5 * MIB)]).unwrap();
+    assert_eq!(disk.uncached(), 4 * MIB);
+}
+
+#[test]
 fn a_long_run_with_a_span_in_every_file_pins_none_of_them() {
     let disk = SimulatedDisk::default();
     let mut stored = open(&disk, "storage: {directory: unused, max_size_mib: 64}");
@@ -133,6 +145,7 @@ fn a_request_that_a_full_volume_cannot_take_changes_nothing() {
     let status = stored.rig.status();
     assert_eq!((status.records.open, status.budget.limits.spent_usd), (1, 0.0));
     assert!(status.storage.unwrap().health.fault.unwrap().contains("the volume is full"));
+    assert!(status.problems.iter().any(|problem| problem.kind == "storage_failing"));
 
     // There is still room to note that this was delivered.
     assert_eq!(stored.rig.deliver(JUDGE).len(), 10);

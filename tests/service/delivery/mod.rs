@@ -121,6 +121,7 @@ fn with_when_full_throttle_a_dead_evaluator_does_not_stop_the_store() {
     let chosen = rig.figure("/decisions/evaluated");
     assert!(chosen > 0.0 && rig.figure("/decisions/throttled") == RECORDS as f64 - chosen);
     assert_contains(rig.explain(&trace_hex(RECORDS))["explanation"].as_str().unwrap(), "had a backlog");
+    assert_contains(&rig.status()["problems"].to_string(), "exporter_behind");
 
     rig.evaluator.set(Mode::Accept);
     rig.wait_for_figure("/exporters/0/sent_spans", chosen);
