@@ -1,11 +1,10 @@
 import socket
 import sys
-import threading
 from pathlib import Path
 
 import pytest
 from harness import Process, avoid_midnight, is_listening
-from mock_model import MockModel
+from mock_model import serving
 from stack import PHOENIX_PORT, RECORDS
 
 HERE = Path(__file__).parent
@@ -44,10 +43,8 @@ def phoenix(own_network, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model():
-    with MockModel() as model:
-        threading.Thread(target=model.serve_forever).start()
+    with serving() as model:
         yield model
-        model.shutdown()
 
 
 @pytest.fixture

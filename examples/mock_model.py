@@ -2,7 +2,10 @@
 
 import argparse
 import json
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 
@@ -29,6 +32,16 @@ class MockModel(HTTPServer):
         self.calls = 0
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
+
+
+@contextmanager
+def serving() -> Iterator[MockModel]:
+    with MockModel() as model:
+        threading.Thread(target=model.serve_forever).start()
+        try:
+            yield model
+        finally:
+            model.shutdown()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,8 +1,6 @@
-import threading
-
 import pytest
 from harness import avoid_midnight
-from mock_model import MockModel
+from mock_model import serving
 
 
 @pytest.fixture(autouse=True)
@@ -12,7 +10,5 @@ def one_day():
 
 @pytest.fixture
 def model():
-    with MockModel() as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield server
-        server.shutdown()
+    with serving() as model:
+        yield model

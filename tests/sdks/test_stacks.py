@@ -5,13 +5,12 @@ import json
 import re
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pytest
 from backend import Backend
 from harness import BINARY, REPO, Evalsieve, Process, read_yaml
-from mock_model import COMPLETION_TOKENS, PROMPT_TOKENS, MockModel
+from mock_model import COMPLETION_TOKENS, PROMPT_TOKENS, serving
 
 RECORDS = 12
 RATE = 0.5
@@ -20,10 +19,8 @@ TOKENS = PROMPT_TOKENS + COMPLETION_TOKENS
 
 @pytest.fixture(scope="module")
 def model():
-    with MockModel() as model:
-        threading.Thread(target=model.serve_forever).start()
+    with serving() as model:
         yield model
-        model.shutdown()
 
 
 def environment(stack, url):
