@@ -164,7 +164,7 @@ impl Step<'_> {
 
         let runs = all.chunk_by(|a, b| a.trace == b.trace);
         let mut runs: Vec<_> = runs.map(|run| (state.order_of(RecordId(run[0].trace)), run)).collect();
-        runs.sort_by_key(|(order, _)| *order);
+        runs.sort_unstable_by_key(|(order, run)| (*order, run.as_ptr()));
         let shard_of = |(order, _): &(u64, _)| state.place_of(*order);
         let (mut spans, mut stated) = (Vec::new(), Vec::new());
         for runs in runs.chunk_by(|a, b| shard_of(a) == shard_of(b)) {

@@ -51,7 +51,7 @@ fn each_part_comes_back_with_its_own_labels_however_many_sets_there_are() {
     let Some(Note::Part(part)) = every_kind().into_iter().next() else { panic!("the first is a part") };
     let of_version = |version: u32| {
         let labels = [(Name::new("version"), Name::new(&version.to_string()))].into_iter().collect();
-        let labelling = Some(Box::new(Labelling { labels, ..Labelling::default() }));
+        let labelling = Labelling { labels, ..Labelling::default() };
         Note::Part(Box::new(Part { labelling, ..Part::clone(&part) }))
     };
     let (notes, mut bytes) = (Vec::from_iter((0..100).map(|place| of_version(place / 2 % 40))), Vec::new());

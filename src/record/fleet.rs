@@ -100,7 +100,7 @@ pub struct Part {
     pub llm: bool,
     pub longest: u64,
     pub llm_app: Option<(Name, u64)>,
-    pub labelling: Option<Box<Labelling>>,
+    pub labelling: Labelling,
     pub rank: Option<Rank>,
     pub passed_tests: Vec<u32>,
     /// Empty unless the record states its id.
@@ -165,9 +165,7 @@ impl Part {
         if let Some(named) = self.llm_app.filter(|(_, start)| head.is_earliest_to_name_app(*start)) {
             head.llm_app = Some(named);
         }
-        if let Some(theirs) = &self.labelling {
-            head.labelling.get_or_insert_default().merge(theirs, &policy.labels, names);
-        }
+        head.labelling.merge(&self.labelling, &policy.labels, names);
         head.pass_tests(self.passed_tests.into_iter());
         // An orphan that loses now loses for good: a local top only ever gives way to its own ancestor.
         if self.rank > head.rank() {

@@ -29,12 +29,17 @@ impl Default for Labelling {
 }
 
 impl Labelling {
+    pub fn is_empty(&self) -> bool {
+        self.ranks == [ABSENT; MAX_LABELS] && self.labels.pairs().is_empty()
+    }
+
     /// Whether a value from this source would replace the one that a label has.
     fn prefers(&self, place: usize, label: &Label, rank: u8, ended: u64) -> bool {
         rank < self.ranks[place] || label.is_model() && rank == self.ranks[place] && ended > self.model_call.0
     }
 
     /// Gives these labels new values, all at once.
+    #[inline]
     fn set(&mut self, changes: &[(&Name, Option<Cow<'_, str>>)], names: &mut Names) {
         if changes.is_empty() {
             return;
@@ -49,7 +54,7 @@ impl Labelling {
     }
 
     #[inline]
-    pub fn learn(labelling: &mut Option<Box<Self>>, span: &Span<'_>, by: &[Label], names: &mut Names) {
+    pub fn learn(&mut self, span: &Span<'_>, by: &[Label], names: &mut Names) {
         let (attributes, mut changes) = (&span.attributes, PerLabel::new());
         for (place, label) in by.iter().enumerate() {
             let found = attributes.label(place);
@@ -62,16 +67,15 @@ impl Labelling {
                 true => u8::from(!attributes.generation) + u8::from(!attributes.model_call),
                 false => 2 * found.rank.min(ABSENT / 2 - 1) + u8::from(!attributes.llm),
             };
-            let labelling = labelling.get_or_insert_default();
-            if labelling.prefers(place, label, rank, span.end) {
-                labelling.ranks[place] = rank;
-                labelling.model_call = if label.is_model() { (span.end, span.id) } else { labelling.model_call };
-                if !labelling.labels.get(&label.name).is_some_and(|known| found.value.spells(known)) {
+            if self.prefers(place, label, rank, span.end) {
+                self.ranks[place] = rank;
+                self.model_call = if label.is_model() { (span.end, span.id) } else { self.model_call };
+                if !self.labels.get(&label.name).is_some_and(|known| found.value.spells(known)) {
                     changes.push((&label.name, found.value.id()));
                 }
             }
         }
-        labelling.iter_mut().for_each(|labelling| labelling.set(&changes, names));
+        self.set(&changes, names);
     }
 
     /// Takes in what another replica has learned.

@@ -74,8 +74,8 @@ impl Open {
         head.llm |= any(Mark::is_llm);
         // Payload that was dropped there cannot come back.
         head.ceiling = head.ceiling.min(source.ceiling);
-        if let Some(theirs) = source.labelling.as_ref().filter(|_| any(Mark::is_llm)) {
-            head.labelling.get_or_insert_default().merge(theirs, &policy.labels, names);
+        if any(Mark::is_llm) {
+            head.labelling.merge(&source.labelling, &policy.labels, names);
         }
         if any(Mark::is_llm) && head.llm_app.is_none() {
             head.llm_app.clone_from(&source.llm_app);

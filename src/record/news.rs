@@ -93,14 +93,14 @@ impl Note {
 impl Part {
     /// Whether it would learn nothing from this head, and would not end its wait sooner for not hearing of it.
     fn covers(&self, head: &Head) -> bool {
-        let labels = head.labelling.as_ref().map(|ours| (&ours.labels, ours.ranks));
+        let (ours, theirs) = (&head.labelling, &self.labelling);
         let app = head.llm_app.as_ref().map(|(app, _)| app);
         self.rank > head.rank()
             && (self.basis >= head.basis && self.ceiling <= head.ceiling)
             && (self.error >= head.error && self.llm >= head.llm && self.longest >= head.longest)
             && passed_tests(head).iter().all(|test| self.passed_tests.contains(test))
             && (app.is_none() || app == self.llm_app.as_ref().map(|(app, _)| app))
-            && (labels.is_none() || labels == self.labelling.as_ref().map(|theirs| (&theirs.labels, theirs.ranks)))
+            && (ours.is_empty() || (&ours.labels, ours.ranks) == (&theirs.labels, theirs.ranks))
     }
 }
 

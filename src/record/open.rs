@@ -28,7 +28,7 @@ use crate::sampling::rules::Facts;
 use crate::time::{self, Steady};
 
 /// The struct, its slot, and its share of the index and of the deadlines.
-const RECORD_BYTES: usize = 332;
+const RECORD_BYTES: usize = 364;
 const MAX_TRACES: usize = 255;
 
 pub struct Open {
@@ -58,7 +58,7 @@ pub struct Head {
     pub tops: Tops,
     pub stated: Option<Box<Identity>>,
     pub rare: Option<Box<Rare>>,
-    pub labelling: Option<Box<Labelling>>,
+    pub labelling: Labelling,
     /// `None` if it began before a restart.
     pub generation: Option<Generation>,
     /// Closed, and waiting for the ledger's answer.
@@ -156,7 +156,7 @@ impl Head {
             tops: Tops::default(),
             stated: None,
             rare: None,
-            labelling: None,
+            labelling: Labelling::default(),
             generation: Some(policy.generation),
             claimed: false,
             llm_wait: LlmWait::NotBegun,
@@ -248,7 +248,7 @@ impl Head {
     }
 
     pub fn label(&self, label: &str) -> Option<&Name> {
-        self.labelling.as_ref()?.labels.get(label)
+        self.labelling.labels.get(label)
     }
 
     pub(super) fn outline(&self) -> Outline {
@@ -258,7 +258,7 @@ impl Head {
             trace: traces.and_then(|traces| traces.get(usize::from(top?.trace))).copied().unwrap_or(self.trace().id.0),
             root: top.map_or(NO_PARENT, |top| top.id),
             draw: self.draw,
-            labels: self.labelling.as_ref().map(|labelling| labelling.labels.clone()).unwrap_or_default(),
+            labels: self.labelling.labels.clone(),
         }
     }
 
@@ -304,7 +304,6 @@ impl Open {
             + head.tops.heap_bytes()
             + head.app().map_or(0, |app| app.len())
             + head.stated.as_deref().map_or(0, stated)
-            + head.labelling.as_ref().map_or(0, |_| size_of::<Labelling>())
             + head.rare.as_deref().map_or(0, rare);
         Bulk::index(own) + self.spans.bulk()
     }
@@ -329,7 +328,7 @@ impl Open {
                 named => *named = name_of(attributes.app.value, names).map(|app| (app, span.start)),
             }
         }
-        Labelling::learn(&mut head.labelling, span, &policy.labels, names);
+        head.labelling.learn(span, &policy.labels, names);
         let trace = head.stated.as_mut().map_or(0, |stated| stated.join(span.trace));
         // A copy that ends later takes the place of the earlier one.
         let earlier = head.tops.iter().find(|top| top.id == span.id).map(|top| top.end);
@@ -397,8 +396,8 @@ impl Open {
         head.error &= !takes_error || self.spans.marks().iter().any(Mark::is_error);
         head.llm &= !takes_llm || self.spans.marks().iter().any(Mark::is_llm);
         head.llm_app.take_if(|_| !head.llm);
-        if let Some(labelling) = head.labelling.as_mut().filter(|labelling| ids.contains(&labelling.model_call.1)) {
-            labelling.forget_model(&policy.labels);
+        if ids.contains(&head.labelling.model_call.1) {
+            head.labelling.forget_model(&policy.labels);
         }
         held
     }
@@ -425,9 +424,9 @@ impl Open {
 
 #[cfg(test)]
 mod tests {
-    /// The allocator's next size is 256.
+    /// The allocator's next size is 320.
     #[test]
-    fn an_open_record_fits_in_224_bytes() {
-        assert!(size_of::<super::Open>() <= 224);
+    fn an_open_record_fits_in_256_bytes() {
+        assert!(size_of::<super::Open>() <= 256);
     }
 }

@@ -264,7 +264,7 @@ impl DecoderV1 {
             tops: tops.into(),
             stated: stated.map(Box::new),
             rare: rare.map(Box::new),
-            labelling: None,
+            labelling: Default::default(),
             generation: None,
             claimed: false,
             llm_wait: LlmWait::NotBegun,

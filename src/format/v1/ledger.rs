@@ -71,7 +71,7 @@ pub fn read_notes(mut bytes: &[u8], notes: &mut Vec<Note>) -> Result<(), Unreada
         (note, bytes) = postcard::take_from_bytes(bytes)?;
         notes.push(match note {
             NoteV1::Part(part) => Note::Part(Box::new(Part {
-                labelling: None,
+                labelling: Default::default(),
                 key: part.key.into(),
                 draw: part.draw,
                 basis: value(&BASES, part.basis),

@@ -50,13 +50,16 @@ fn a_kept_record_and_its_feedback_outlast_crashes_and_leave_once() {
 fn kept_records_cause_no_refusal_and_leave_the_disk_to_a_queue() {
     let taken_while_judge_is_away = |keep: &str| {
         let mut stored = open(&SimulatedDisk::default(), keep, 0.5, 0);
+        // What is kept rises and falls with each checkpoint, so no one moment speaks for the run.
+        let mut kept_in_all = 0;
         for request in 0..100 {
             stored.rig.send((0..20).map(|place| span(1_000_000 + 20 * request + place, 1, 0).weighing(25_000)));
             pass(&mut stored, SECOND);
             stored.rig.deliver(JUDGE);
+            kept_in_all += stored.rig.status().late.kept;
         }
         let late = stored.rig.status().late;
-        assert!(keep == "0s" || late.kept > 40 && late.crowded_out > 500, "{late:?}");
+        assert!(keep == "0s" || kept_in_all / 100 > 50 && late.crowded_out > 500, "{late:?}");
         let is_taken = |trace: &u64| {
             pass(&mut stored, SECOND);
             stored.rig.try_send([span(*trace, 1, 0).failed().weighing(100_000)]).is_ok()
