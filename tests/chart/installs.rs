@@ -68,4 +68,12 @@ fn a_release_with_the_longest_name_moves_between_modes_and_its_notes_follow() {
 
     let fleet = cluster.helm("upgrade", name, &[EVERYTHING, "replicaCount: 3"]).notes;
     assert!(!fleet.contains("no ledger") && !fleet.contains("no exporter"), "{fleet}");
+    assert!(!fleet.contains("no handover") && !alone.contains("no handover"), "{fleet}{alone}");
+
+    let tls = "config: {receivers: {otlp: {protocols: {http: {tls: {cert_file: /tls/crt, key_file: /tls/key}}}}}}";
+    let secured = cluster.helm("upgrade", name, &[EVERYTHING, tls]).notes;
+    assert!(secured.contains("no handover"), "{secured}");
+    let own = "config: {ledger: {handover: 'https://sampler.example:4318'}}";
+    let mended = cluster.helm("upgrade", name, &[EVERYTHING, tls, own]).notes;
+    assert!(!mended.contains("no handover"), "{mended}");
 }
