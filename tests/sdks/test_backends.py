@@ -1,4 +1,4 @@
-"""Exporting to a stock grpcio server, and through a real proxy."""
+"""Calling a stock grpcio server, and calling through a real proxy."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -101,6 +101,25 @@ def test_a_proxy_carries_both_protocols(password, proxy, start_app, tmp_path):
     else:
         assert not by_http.spans() and not by_grpc.calls
         assert "check the user and password in proxy_url" in shown
+
+
+def test_a_proxy_carries_a_sources_questions(proxy, start_app, tmp_path):
+    url = f"http://me:{PASSWORD}@127.0.0.1:{proxy.port}"
+    with Backend() as platform:
+        source = {"endpoint": platform.url, "proxy_url": url, "interval": "1s"}
+        settings = {
+            "records": {"settle": "100ms"},
+            "exporters": {"otlp_http": {"endpoint": platform.url}},
+            "sources": {"langfuse": source},
+        }
+        with Evalsieve.on_free_ports(tmp_path / "evalsieve", settings) as sieve:
+            send_record(start_app, sieve)
+            # This backend has no such route, so its refusal is the answer that comes back.
+            wait_for("the answer", lambda: "HTTP 501" in str(sieve.status()["sources"]))
+            shown = sieve.stderr + str(sieve.status())
+
+    assert f"GET {platform.url}/api/public/v3/scores?" in proxy.stdout
+    assert "HUSH" not in shown
 
 
 def test_a_stock_client_checks_and_watches_health(tmp_path):
