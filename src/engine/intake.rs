@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use bytes::Bytes;
+
 use super::scoring::SPANS_IN_TRANSIT;
 use super::step::{Core, Step};
 use super::{Count, NotTaken};
@@ -96,7 +98,7 @@ impl Intake {
             step.take(scanned);
             let tenant = scanned.origins.first().map_or(0, |origin| Key::tenant_of(&origin.headers));
             step.take_scores(Score::in_spans(spans, tenant), 0);
-            step.unstored += payload;
+            step.unstored += scanned.request.map_or(payload, Bytes::len);
             core.stats.count(Count::CostInvalid, step.out.bad_reports.len() as u64);
             Ok(Receipt { bad_report: step.out.bad_reports.pop(), ..Receipt::default() })
         })
@@ -160,6 +162,7 @@ impl Step<'_> {
         let Some(origin) = origins.first() else { return };
         let (tenant, first_serial) =
             (Key::tenant_of(&origin.headers), state.arrivals.fetch_add(all.len() as u32, Relaxed));
+        let lender = scanned.request.filter(|_| state.disk.is_some());
         let serial = |span: &Span<'_>| first_serial.wrapping_add(all.element_offset(span).unwrap_or(0) as u32);
 
         let runs = all.chunk_by(|a, b| a.trace == b.trace);
@@ -173,7 +176,7 @@ impl Step<'_> {
                     spans.clear();
                     spans.extend(trace.iter().flat_map(|(_, run)| *run));
                     let key = Key { id: RecordId(spans[0].trace), tenant };
-                    let arrival = Arrival { policy, origins, now, serial: serial(spans[0]) };
+                    let arrival = Arrival { policy, origins, lender, now, serial: serial(spans[0]) };
                     shard.take_trace(key, &mut spans, &arrival, &mut stated, out);
                 }
             });
@@ -184,7 +187,7 @@ impl Step<'_> {
             spans.clear();
             spans.extend(record.iter().map(|(_, span)| *span));
             self.in_shard_of(record[0].0, |shard, policy, out| {
-                let arrival = Arrival { policy, origins, now, serial: serial(spans[0]) };
+                let arrival = Arrival { policy, origins, lender, now, serial: serial(spans[0]) };
                 shard.take_stated(Key { id: record[0].0, tenant }, &spans, &arrival, out);
             });
         }

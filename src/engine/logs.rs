@@ -58,7 +58,7 @@ impl Step<'_> {
         for events in events.chunk_by(|a, b| a.trace == b.trace) {
             let (trace, serial) = (Key { id: RecordId(events[0].trace), tenant }, state.arrivals.fetch_add(1, Relaxed));
             self.in_shard_of(trace.id, |shard, policy, out| {
-                shard.take_logs(trace, events, &Arrival { policy, origins, now, serial }, out);
+                shard.take_logs(trace, events, &Arrival { policy, origins, lender: None, now, serial }, out);
             });
         }
     }

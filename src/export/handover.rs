@@ -17,7 +17,8 @@ use crate::engine::member::Member;
 use crate::otlp::had::HadBy;
 use crate::otlp::wire;
 use crate::otlp::write::{self, Piece};
-use crate::route::held::{Held, SPAN_FIELD};
+use crate::route::held::Held;
+use crate::route::payload::SPAN_FIELD;
 use crate::store::PayloadReader;
 
 /// Far below any receiver's limit, and enough to make a round trip's cost small.

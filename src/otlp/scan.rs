@@ -20,6 +20,8 @@ const CACHE_LINE: usize = 64;
 
 #[derive(Default)]
 pub struct Scanned<'a> {
+    /// The bytes that were scanned, where their owner can share them: payload then need not be copied for storage.
+    pub request: Option<&'a Bytes>,
     pub origins: Vec<Origin>,
     pub spans: Vec<Span<'a>>,
     pub rejected: u64,

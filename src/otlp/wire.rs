@@ -123,7 +123,7 @@ pub fn delimited_len(length: usize) -> usize {
     1 + prost::length_delimiter_len(length) + length
 }
 
-pub fn put_header(out: &mut Vec<u8>, number: u32, length: usize) {
+pub fn put_header(out: &mut impl bytes::BufMut, number: u32, length: usize) {
     prost::encoding::encode_key(number, prost::encoding::WireType::LengthDelimited, out);
     prost::encoding::encode_varint(length as u64, out);
 }

@@ -108,8 +108,8 @@ impl<'a> Reader<'a> {
         Ok(bytes)
     }
 
-    pub fn inflate(&mut self, bytes: Vec<u8>, compression: Compression) -> Result<Vec<u8>, Refusal> {
-        match compression {
+    pub fn inflate(&mut self, bytes: Vec<u8>, compression: Compression) -> Result<Bytes, Refusal> {
+        let plain = match compression {
             _ if bytes.is_empty() => Ok(bytes),
             Compression::None => Ok(bytes),
             Compression::Deflate => self.read_all(ZlibDecoder::new(&bytes[..]), 0, 1),
@@ -120,7 +120,8 @@ impl<'a> Reader<'a> {
                 let size = bytes.last_chunk().map_or(0, |size| u32::from_le_bytes(*size) as usize);
                 self.read_all(MultiGzDecoder::new(&bytes[..]), size, 1)
             }
-        }
+        };
+        plain.map(Bytes::from)
     }
 
     fn read_all(&mut self, mut source: impl Read, expected: usize, copies: usize) -> Result<Vec<u8>, Refusal> {

@@ -78,7 +78,7 @@ impl Receiver {
     }
 }
 
-async fn read_message(reader: &mut Reader<'_>, body: &mut Incoming, headers: &HeaderMap) -> Result<Vec<u8>, Refusal> {
+async fn read_message(reader: &mut Reader<'_>, body: &mut Incoming, headers: &HeaderMap) -> Result<Bytes, Refusal> {
     let mut start = reader.chunk(body).await?.ok_or(Refusal::CutOff)?;
     while start.len() < PREFIX {
         start = [start, reader.chunk(body).await?.ok_or(Refusal::CutOff)?].concat().into();

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::header::{ALLOW, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
@@ -123,7 +124,7 @@ impl Receiver {
     fn export(
         &self,
         signal: Signal,
-        bytes: &[u8],
+        bytes: &Bytes,
         headers: &HeaderMap,
         reader: &mut Reader<'_>,
         max_size: usize,
@@ -138,7 +139,7 @@ impl Receiver {
             Signal::Metrics => "rejectedDataPoints",
             Signal::Logs => "rejectedLogRecords",
         };
-        let body = self.take_rest(signal, &protobuf, left_out, headers)?.partial_success.map_or(json!({}), |partial| {
+        let body = self.take_rest(signal, &protobuf.into(), left_out, headers)?.partial_success.map_or(json!({}), |partial| {
             json!({"partialSuccess": {count: partial.rejected_spans.to_string(), "errorMessage": partial.error_message}})
         });
         Ok(json_reply(StatusCode::OK, &body))

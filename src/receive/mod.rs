@@ -11,6 +11,7 @@ mod refusal;
 use std::sync::Arc;
 
 use ::http::{HeaderMap, HeaderName};
+use bytes::Bytes;
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse};
 
 use self::refusal::Refusal;
@@ -51,7 +52,12 @@ impl Receiver {
     }
 
     /// Hands a protobuf request to the engine. The reply has the same fields for every signal.
-    fn take(&self, signal: Signal, request: &[u8], headers: &HeaderMap) -> Result<ExportTraceServiceResponse, Refusal> {
+    fn take(
+        &self,
+        signal: Signal,
+        request: &Bytes,
+        headers: &HeaderMap,
+    ) -> Result<ExportTraceServiceResponse, Refusal> {
         self.take_rest(signal, request, None, headers)
     }
 
@@ -59,7 +65,7 @@ impl Receiver {
     fn take_rest(
         &self,
         signal: Signal,
-        request: &[u8],
+        request: &Bytes,
         left_out: Option<LeftOut>,
         headers: &HeaderMap,
     ) -> Result<ExportTraceServiceResponse, Refusal> {
@@ -81,6 +87,7 @@ impl Receiver {
         }
         let policy = self.intake.policy();
         let mut scanned = scan::scan(request, &headers, &policy.keys)?;
+        scanned.request = Some(request);
         scanned.rejected += unread;
         if let Some(had) = handed_over {
             scanned.spans.iter_mut().for_each(|span| span.had = had);

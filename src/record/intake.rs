@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use bytes::Bytes;
+
 use super::drawn::Drawn;
 use super::errand::Errand;
 use super::key::Key;
@@ -27,6 +29,8 @@ use crate::time::Steady;
 pub struct Arrival<'a> {
     pub policy: &'a Policy,
     pub origins: &'a [Origin],
+    /// The request, if payload may stay in it until storage has written it.
+    pub lender: Option<&'a Bytes>,
     pub now: Steady,
     /// Orders records that close at the same moment.
     pub serial: u32,
@@ -224,12 +228,17 @@ pub(super) fn reopens(memo: &Memo, spans: &[&Span<'_>]) -> bool {
         || memo.fate.outcome == Outcome::Outside { awaits_llm: true } && spans.iter().any(|span| span.attributes.llm)
 }
 
-/// Copies new spans. Exporters that need not wait get them now, but for those that may yet be stamped.
+/// Holds new spans. Exporters that need not wait get them now, but for those that may yet be stamped.
 fn keep_payload(open: &mut Open, spans: Vec<&Span<'_>>, holds_every: bool, arrival: &Arrival<'_>, out: &mut Output) {
     let (routes, head) = (&arrival.policy.routes, &open.head);
     let leaves_soon = routes.keeps_everything || head.error || head.draw < arrival.policy.usual_rate;
+    let to_wait = |spans: &[&Span<'_>]| match arrival.lender {
+        _ if spans.is_empty() => Vec::new(),
+        Some(request) if !leaves_soon => Held::in_request(spans, arrival.origins, request),
+        _ => Held::copy(spans, arrival.origins, leaves_soon),
+    };
     if !routes.has_eager {
-        return Held::copy(&spans, arrival.origins, leaves_soon).into_iter().for_each(|held| open.spans.hold(held));
+        return open.spans.hold_all(to_wait(&spans));
     }
     let root_has_left = head.llm_wait != LlmWait::NotBegun;
     let passes = |span: &&Span<'_>| {
@@ -240,7 +249,7 @@ fn keep_payload(open: &mut Open, spans: Vec<&Span<'_>>, holds_every: bool, arriv
     let passing = Held::copy(&passing, arrival.origins, true);
     routes.pass(&passing, &mut out.items);
     let mut passed = passing.into_iter().filter(|_| holds_every).map(|held| held.had_by(HadBy::Eager));
-    let mut waiting = Held::copy(&waiting, arrival.origins, leaves_soon).into_iter();
+    let mut waiting = to_wait(&waiting).into_iter();
     for span in &spans {
         let held = if passes(span) { passed.next() } else { waiting.next() };
         held.into_iter().for_each(|held| open.spans.hold(held));

@@ -228,6 +228,15 @@ impl Spans {
         more.held.push(held);
     }
 
+    pub fn hold_all(&mut self, held: Vec<Held>) {
+        if held.is_empty() {
+            return;
+        }
+        let more = self.more.get_or_insert_default();
+        more.held_bulk = more.held_bulk + held.iter().map(Held::bulk).sum();
+        if more.held.is_empty() { more.held = held } else { more.held.extend(held) }
+    }
+
     /// Removes and returns the held spans that pass the test.
     pub fn take_held_if(&mut self, test: impl Fn(&Held) -> bool) -> Vec<Held> {
         self.take_held_from(0, test)

@@ -1,15 +1,14 @@
 //! A span or a log event whose bytes are kept, because an exporter may yet get it.
 
-use super::payload::{Blob, Payload};
+use bytes::Bytes;
+
+use super::payload::{Blob, Content, Payload, SPAN_FIELD};
 use crate::memory::Bulk;
 use crate::otlp::had::HadBy;
 use crate::otlp::logs::LogEvent;
 use crate::otlp::origin::Origin;
 use crate::otlp::scan::{Span, SpanId};
 use crate::otlp::wire::{delimited_len, put_bytes};
-
-/// Payload holds spans as this field of a `ScopeSpans` does, so that neighbours can be taken as one.
-pub const SPAN_FIELD: u32 = 2;
 
 #[derive(Clone)]
 pub struct Held {
@@ -29,12 +28,27 @@ impl Held {
 
     /// Copies spans into one blob, since a slice would keep their whole request alive. They should be let go together.
     pub fn copy(spans: &[&Span<'_>], origins: &[Origin], leaves_soon: bool) -> Vec<Self> {
+        Self::of_spans(spans, origins, copied(spans.iter().map(|span| span.bytes)), leaves_soon)
+    }
+
+    /// The same with no copy, for spans of this request that storage will take and not keep in memory.
+    pub fn in_request(spans: &[&Span<'_>], origins: &[Origin], request: &Bytes) -> Vec<Self> {
+        let place = |span: &&Span<'_>| {
+            let start = request.element_offset(&span.bytes[0]).expect("a span is within its request") as u32;
+            start..start + span.bytes.len() as u32
+        };
+        let content = Content::InRequest { request: request.clone(), spans: spans.iter().map(place).collect() };
+        Self::of_spans(spans, origins, content, false)
+    }
+
+    fn of_spans(spans: &[&Span<'_>], origins: &[Origin], content: Content, leaves_soon: bool) -> Vec<Self> {
         let hold = |(span, payload): (&&Span<'_>, _)| Self {
             end: span.end,
             had: span.had,
             ..Self::new(origins[span.origin as usize].clone(), payload, span.id)
         };
-        spans.iter().zip(in_one_blob(spans.iter().map(|span| span.bytes), leaves_soon)).map(hold).collect()
+        let payloads = parts_of(content, spans.iter().map(|span| span.bytes), leaves_soon);
+        spans.iter().zip(payloads).map(hold).collect()
     }
 
     /// The same for log events, each with an id to hold it under.
@@ -45,7 +59,8 @@ impl Held {
             had: event.had,
             ..Self::new(origins[event.origin as usize].clone(), payload, *id)
         };
-        events.iter().zip(in_one_blob(events.iter().map(|(_, event)| event.bytes), leaves_soon)).map(hold).collect()
+        let messages = events.iter().map(|(_, event)| event.bytes);
+        events.iter().zip(parts_of(copied(messages.clone()), messages, leaves_soon)).map(hold).collect()
     }
 
     pub fn had_by(self, had: HadBy) -> Self {
@@ -58,16 +73,22 @@ impl Held {
     }
 }
 
-fn in_one_blob<'a>(
-    messages: impl Iterator<Item = &'a [u8]> + Clone,
+fn copied<'a>(messages: impl Iterator<Item = &'a [u8]> + Clone) -> Content {
+    let mut bytes = Vec::with_capacity(messages.clone().map(|message| delimited_len(message.len())).sum());
+    messages.for_each(|message| put_bytes(&mut bytes, SPAN_FIELD, message));
+    Content::Whole(bytes.into())
+}
+
+/// Makes one blob, and gives each message's part of it.
+fn parts_of<'a>(
+    content: Content,
+    messages: impl ExactSizeIterator<Item = &'a [u8]>,
     leaves_soon: bool,
 ) -> impl Iterator<Item = Payload> {
-    let mut bytes = Vec::with_capacity(messages.clone().map(|message| delimited_len(message.len())).sum());
-    messages.clone().for_each(|message| put_bytes(&mut bytes, SPAN_FIELD, message));
-    let (blob, mut end) = ((!bytes.is_empty()).then(|| Blob::in_memory(bytes.into(), leaves_soon)), 0);
-    messages.filter_map(move |message| {
+    let (blob, mut end) = ((messages.len() > 0).then(|| Blob::in_memory(content, leaves_soon)), 0);
+    messages.map(move |message| {
         let start = end;
         end += delimited_len(message.len()) as u32;
-        Some(Payload { blob: blob.clone()?, range: start..end })
+        Payload { blob: blob.clone().expect("there is a message"), range: start..end }
     })
 }

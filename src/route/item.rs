@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use super::attach::attach;
 use super::fate::Fate;
-use super::held::{Held, SPAN_FIELD};
-use super::payload::{Blob, Payload};
+use super::held::Held;
+use super::payload::{Blob, Payload, SPAN_FIELD};
 use super::stamp::{DecisionSpan, Stamp};
 use crate::config::Signal;
 use crate::memory::Bulk;

@@ -1,5 +1,6 @@
-//! The bytes that senders sent. They are copied once, shared by all that hold them, and with storage kept on disk.
+//! The bytes that senders sent. They are copied at most once, shared by all that hold them, and with storage kept on disk.
 
+use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,7 +8,12 @@ use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::memory::{Bulk, Lease};
+use crate::otlp::wire::{delimited_len, put_header};
 
+/// Payload holds spans as this field of a `ScopeSpans` does, so that neighbours can be taken as one.
+pub const SPAN_FIELD: u32 = 2;
+/// A field's tag and the longest length.
+const LONGEST_HEADER: usize = 11;
 /// A blob's own allocation, and the allocator's rounding of its bytes.
 const BLOB_BYTES: usize = 128;
 
@@ -22,8 +28,18 @@ pub struct Blob {
 /// Where a blob's bytes are. With neither, storage has lost them.
 #[derive(Default)]
 pub struct Residence {
-    pub in_memory: Option<Bytes>,
+    pub in_memory: Option<Content>,
     pub on_disk: Option<Stored>,
+}
+
+#[derive(Clone)]
+pub enum Content {
+    Whole(Bytes),
+    /// Spans that still lie in their request, and so keep all of it alive. Only for a blob that storage is about to take.
+    InRequest {
+        request: Bytes,
+        spans: Arc<[Range<u32>]>,
+    },
 }
 
 pub struct Stored {
@@ -42,13 +58,52 @@ pub struct Address {
     pub offset: u32,
 }
 
+impl Content {
+    fn len(&self) -> usize {
+        match self {
+            Self::Whole(bytes) => bytes.len(),
+            Self::InRequest { spans, .. } => spans.iter().map(|span| delimited_len(span.len())).sum(),
+        }
+    }
+
+    /// The parts make up the blob's bytes, in order.
+    pub fn try_for_each_part<E>(&self, mut take: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+        match self {
+            Self::Whole(bytes) => take(bytes),
+            Self::InRequest { request, spans } => spans.iter().try_for_each(|span| {
+                // The request's own header will not do: a sender may write a length in more bytes than it needs.
+                let mut header = [0; LONGEST_HEADER];
+                put_header(&mut &mut header[..], SPAN_FIELD, span.len());
+                take(&header[..delimited_len(span.len()) - span.len()])?;
+                take(&request[span.start as usize..span.end as usize])
+            }),
+        }
+    }
+
+    pub fn for_each_part(&self, mut take: impl FnMut(&[u8])) {
+        let Ok(()) = self.try_for_each_part(|part| {
+            take(part);
+            Ok::<_, Infallible>(())
+        });
+    }
+
+    fn to_bytes(&self) -> Bytes {
+        if let Self::Whole(bytes) = self {
+            return bytes.clone();
+        }
+        let mut bytes = Vec::with_capacity(self.len());
+        self.for_each_part(|part| bytes.extend_from_slice(part));
+        bytes.into()
+    }
+}
+
 impl Blob {
-    pub fn in_memory(bytes: Bytes, leaves_soon: bool) -> Arc<Self> {
-        let length = bytes.len() as u32;
+    pub fn in_memory(content: Content, leaves_soon: bool) -> Arc<Self> {
+        let length = content.len() as u32;
         Arc::new(Self {
             length,
             leaves_soon,
-            residence: Mutex::new(Residence { in_memory: Some(bytes), on_disk: None }),
+            residence: Mutex::new(Residence { in_memory: Some(content), on_disk: None }),
         })
     }
 
@@ -67,7 +122,7 @@ impl Blob {
 
     /// `None` when it must be read back.
     pub fn bytes(&self) -> Option<Bytes> {
-        self.residence().in_memory.clone()
+        self.residence().in_memory.as_ref().map(Content::to_bytes)
     }
 }
 
@@ -81,7 +136,7 @@ pub struct Payload {
 impl Payload {
     /// For bytes that are on their way out.
     pub fn whole(bytes: Bytes) -> Self {
-        Self { range: 0..bytes.len() as u32, blob: Blob::in_memory(bytes, true) }
+        Self { range: 0..bytes.len() as u32, blob: Blob::in_memory(Content::Whole(bytes), true) }
     }
 
     pub fn len(&self) -> usize {

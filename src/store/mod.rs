@@ -8,6 +8,7 @@ mod opening;
 mod page_cache;
 mod payload;
 mod read_back;
+mod staging;
 #[cfg(test)]
 mod tests;
 mod thread;

@@ -1,30 +1,31 @@
-//! Which payload the system may drop from its cache. Most is never read, and a write is cheaper into pages that were
-//! just freed than into ones that have long been idle.
+//! Whether payload is written through the system's cache. Most is never read, and a write past the cache takes less CPU.
 
-use std::num::NonZeroU64;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// Files are given up in whole stretches. The system's largest pages are no larger.
-pub const STRETCH: NonZeroU64 = NonZeroU64::new(2 << 20).unwrap();
-/// Each byte that is read back keeps this many in the cache, so all stays there once an eighth is read.
-const KEPT_FOR_A_BYTE_READ: u64 = 8;
+use crate::config::MIB;
+
+/// Less than this saves too little to be worth a wait for the disk of its own.
+const LEAST_UNCACHED: usize = 128 * 1024;
+/// The cache is used for as long as one byte in this many is read back.
+const WRITTEN_FOR_A_BYTE_READ: usize = 8;
+/// Reads come in batches, so this much may be owed though few bytes are read back.
+const OWED_BY_CHANCE: usize = 4 * MIB;
 /// How long a burst of reads is remembered.
-const MOST_OWED: u64 = 64 * STRETCH.get();
+const MOST_OWED: usize = 128 * MIB;
 
-/// Bytes that are to stay in the cache, for what has been read back.
+/// Bytes that are to go through the cache, for what has been read back.
 #[derive(Clone, Default)]
-pub struct CacheDemand(Arc<AtomicU64>);
+pub struct CacheDemand(Arc<AtomicUsize>);
 
 impl CacheDemand {
     pub fn note_read(&self, bytes: usize) {
-        let more = bytes as u64 * KEPT_FOR_A_BYTE_READ;
-        self.0.update(Relaxed, Relaxed, |owed| (owed + more).min(MOST_OWED));
+        self.0.update(Relaxed, Relaxed, |owed| (owed + bytes * WRITTEN_FOR_A_BYTE_READ).min(MOST_OWED));
     }
 
-    /// Whether the stretch that has just been written should stay.
-    pub fn keeps_stretch(&self) -> bool {
-        self.0.try_update(Relaxed, Relaxed, |owed| owed.checked_sub(STRETCH.get())).is_ok()
+    /// Whether a write of this size should go through the cache.
+    pub fn takes(&self, bytes: usize) -> bool {
+        self.0.update(Relaxed, Relaxed, |owed| owed.saturating_sub(bytes)) > OWED_BY_CHANCE || bytes < LEAST_UNCACHED
     }
 }
 
@@ -33,16 +34,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_cache_keeps_eight_times_what_is_read_back_and_soon_forgets_a_burst() {
+    fn the_cache_is_used_while_much_is_read_back_and_soon_forgets_a_burst() {
         let demand = CacheDemand::default();
-        let kept_of_128 = |read_for_each: u64| {
+        let cached_of_256 = |read_for_each: usize| {
             let after_reading = |_: &u32| {
-                demand.note_read(read_for_each as usize);
-                demand.keeps_stretch()
+                demand.note_read(read_for_each);
+                demand.takes(MIB)
             };
-            (0..128).filter(after_reading).count()
+            (0..256).filter(after_reading).count()
         };
-        let stretch = STRETCH.get();
-        assert_eq!([0, stretch / 64, stretch / 8, stretch, 0].map(kept_of_128), [0, 16, 128, 128, 63]);
+        assert_eq!([0, MIB / 16, MIB / 4, MIB, 0].map(cached_of_256), [0, 0, 253, 256, 123]);
+        assert!(demand.takes(LEAST_UNCACHED - 1));
     }
 }

@@ -7,12 +7,13 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
 use std::sync::{Arc, Weak};
 
-use super::page_cache::{CacheDemand, STRETCH};
+use super::page_cache::CacheDemand;
 use super::read_back::{CHECKSUM_LEN, checksum, read_blob};
+use super::staging::Staging;
 use super::volume::{Volume, VolumeFile, number_in, numbered};
 use crate::format::journal::{Finder, Placer};
 use crate::memory::{Lease, Meter};
-use crate::route::payload::{Address, Blob, Stored};
+use crate::route::payload::{Address, Blob, Content, Stored};
 use crate::time::{Millis, SECOND, Steady};
 
 pub const PREFIX: &str = "payload-";
@@ -32,6 +33,7 @@ pub struct PayloadFiles {
     pub fill_for: Millis,
     pub now: Steady,
     pub cache_demand: CacheDemand,
+    staging: Staging,
     /// Placed, and not yet on disk.
     unwritten: Vec<(Address, Arc<Blob>)>,
     cached: VecDeque<(Steady, Weak<Blob>, Lease)>,
@@ -47,8 +49,6 @@ struct PayloadFile {
     handle: Option<Box<dyn VolumeFile>>,
     exists: bool,
     needs_sync: bool,
-    /// Up to here, it has been settled what stays in the system's cache.
-    sifted: u64,
     /// When it was begun, or last chosen to be vacated.
     since: Steady,
     /// When the oldest blob in it was first written, or else when this process found it.
@@ -99,6 +99,7 @@ impl PayloadFiles {
             fill_for: Millis::MAX,
             now,
             cache_demand: CacheDemand::default(),
+            staging: Staging::new(),
             unwritten,
             cached,
             found,
@@ -136,17 +137,23 @@ impl PayloadFiles {
         (address, file.live.lease(footprint(blob)))
     }
 
-    fn write(&mut self, address: Address, parts: &[&[u8]]) -> io::Result<()> {
-        let file = self.files.get_mut(&address.file).ok_or(io::ErrorKind::NotFound)?;
+    /// Writes blobs one after another from `start`, each with the checksum for its id.
+    fn write(&mut self, start: Address, blobs: impl IntoIterator<Item = (Address, Content)>) -> io::Result<()> {
+        let file = self.files.get_mut(&start.file).ok_or(io::ErrorKind::NotFound)?;
         file.needs_sync = true;
-        file.open(&*self.volume, address.file)?.write(address.offset.into(), parts)
+        let mut run = self.staging.run(file.open(&*self.volume, start.file)?, start.offset.into(), &self.cache_demand);
+        for (id, content) in blobs {
+            run.push(&checksum(id, &content))?;
+            content.try_for_each_part(|part| run.push(part))?;
+        }
+        run.flush()
     }
 
     fn move_out(&mut self, blob: &Blob, id: Address, from: Address) -> io::Result<Stored> {
         let source = self.files.get_mut(&from.file).ok_or(io::ErrorKind::NotFound)?.open(&*self.volume, from.file)?;
         let bytes = read_blob(source, id, from, blob.len())?;
         let (address, _pin) = self.allot(Stream::Moved, blob, self.files[&from.file].oldest.unwrap_or(self.now));
-        self.write(address, &[&checksum(id, &bytes), &bytes])?;
+        self.write(address, [(id, Content::Whole(bytes))])?;
         Ok(Stored { id, address, _pin })
     }
 
@@ -154,9 +161,9 @@ impl PayloadFiles {
     pub fn flush(&mut self) -> io::Result<()> {
         let unwritten = std::mem::take(&mut self.unwritten);
         let written = unwritten.chunk_by(|a, b| a.0.file == b.0.file).try_for_each(|run| {
-            let bytes = Vec::from_iter(run.iter().map(|(_, blob)| blob.bytes().unwrap_or_default()));
-            let sums = Vec::from_iter(run.iter().zip(&bytes).map(|((id, _), bytes)| checksum(*id, bytes)));
-            self.write(run[0].0, &Vec::from_iter(sums.iter().zip(&bytes).flat_map(|(sum, bytes)| [&sum[..], bytes])))
+            let content =
+                |blob: &Blob| blob.residence().in_memory.clone().expect("it is let go only once it is written");
+            self.write(run[0].0, run.iter().map(|(id, blob)| (*id, content(blob))))
         });
         self.unwritten = unwritten;
         written?;
@@ -164,12 +171,6 @@ impl PayloadFiles {
             let is_filling = self.filling.contains(&Some(*number));
             if let Some(handle) = file.handle.as_mut().filter(|_| file.needs_sync) {
                 handle.sync()?;
-                while file.sifted + STRETCH.get() <= file.size {
-                    if !self.cache_demand.keeps_stretch() {
-                        handle.uncache(file.sifted, STRETCH);
-                    }
-                    file.sifted += STRETCH.get();
-                }
             }
             file.needs_sync = false;
             if let Some(mut handle) = file.handle.take_if(|_| !is_filling && !file.is_vacating) {

@@ -12,24 +12,26 @@ use super::payload::PREFIX;
 use super::volume::{Volume, VolumeFile, numbered};
 use crate::engine::keeper::Keeper;
 use crate::logging::warn_seldom;
-use crate::route::payload::{Address, Blob};
+use crate::route::payload::{Address, Blob, Content};
 
 pub(super) const CHECKSUM_LEN: usize = 4;
 
 /// It covers the blob's id too, so that no other blob can pass for it.
-pub(super) fn checksum(id: Address, bytes: &[u8]) -> [u8; CHECKSUM_LEN] {
+pub(super) fn checksum(id: Address, content: &Content) -> [u8; CHECKSUM_LEN] {
     let mut hasher = crc32fast::Hasher::new_with_initial(id.file.rotate_left(16) ^ id.offset);
-    hasher.update(bytes);
+    content.for_each_part(|part| hasher.update(part));
     hasher.finalize().to_le_bytes()
 }
 
 pub(super) fn read_blob(file: &dyn VolumeFile, id: Address, address: Address, length: usize) -> io::Result<Bytes> {
     let mut stored = vec![0; CHECKSUM_LEN + length];
     file.read(address.offset.into(), &mut stored)?;
-    if stored[..CHECKSUM_LEN] != checksum(id, &stored[CHECKSUM_LEN..]) {
+    let mut stated = Bytes::from(stored);
+    let bytes = stated.split_off(CHECKSUM_LEN);
+    if *stated != checksum(id, &Content::Whole(bytes.clone())) {
         return Err(io::Error::new(io::ErrorKind::InvalidData, "its checksum is wrong"));
     }
-    Ok(Bytes::from(stored).slice(CHECKSUM_LEN..))
+    Ok(bytes)
 }
 
 /// The default is for a process without storage, where all payload is in memory.

@@ -2,13 +2,14 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, IoSlice, Seek, SeekFrom, Write};
-use std::num::NonZeroU64;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::StoreError;
 
 const PRIVATE: u32 = 0o600;
+/// What a write past the cache must be a multiple of, on any usual disk.
+pub const BLOCK: usize = 4096;
 
 pub trait Volume: Send + Sync {
     fn names(&self) -> io::Result<Vec<String>>;
@@ -26,13 +27,15 @@ pub trait VolumeFile: Send {
     fn size(&self) -> io::Result<u64>;
     fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
     fn write(&mut self, offset: u64, parts: &[&[u8]]) -> io::Result<()>;
+    /// Past the system's cache if it can be, for which the bytes must lie in a [`BLOCK`] of memory as in the file's.
+    fn write_uncached(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write(offset, &[bytes])
+    }
     fn sync(&mut self) -> io::Result<()>;
     /// Also gives back what was reserved.
     fn cut(&mut self, size: u64) -> io::Result<()>;
     /// Takes room for writes up to this size, if it can, so that nothing else can take it first.
     fn reserve(&mut self, size: u64) -> bool;
-    /// Says that the system need not keep these bytes in its cache.
-    fn uncache(&mut self, offset: u64, length: NonZeroU64);
 }
 
 /// The number in a name such as `payload-000017`.
@@ -151,16 +154,21 @@ impl VolumeFile for File {
     }
 
     #[cfg(target_os = "linux")]
-    fn uncache(&mut self, offset: u64, length: NonZeroU64) {
-        // It is only advice.
-        let _ = rustix::fs::fadvise(&*self, offset, Some(length), rustix::fs::Advice::DontNeed);
+    fn write_uncached(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        use rustix::fs::{OFlags, fcntl_setfl};
+
+        let (head, rest) = bytes.split_at(bytes.len().min((offset.wrapping_neg() % BLOCK as u64) as usize));
+        let (blocks, rest_at) = (&rest[..rest.len() / BLOCK * BLOCK], offset + head.len() as u64);
+        self.write_all_at(head, offset)?;
+        // Not every file system can. Any other fault shows again when these bytes go through the cache.
+        let is_direct = fcntl_setfl(&*self, OFlags::DIRECT).is_ok() && self.write_all_at(blocks, rest_at).is_ok();
+        fcntl_setfl(&*self, OFlags::empty())?;
+        let written = if is_direct { blocks.len() } else { 0 };
+        self.write_all_at(&rest[written..], rest_at + written as u64)
     }
 
     #[cfg(not(target_os = "linux"))]
     fn reserve(&mut self, _: u64) -> bool {
         true
     }
-
-    #[cfg(not(target_os = "linux"))]
-    fn uncache(&mut self, _: u64, _: NonZeroU64) {}
 }

@@ -215,12 +215,14 @@ impl Rig {
     }
 
     pub fn try_request(&self, resource_spans: Vec<ResourceSpans>) -> Result<(), NotTaken> {
-        let request = ExportTraceServiceRequest { resource_spans }.encode_to_vec();
+        self.try_encoded(ExportTraceServiceRequest { resource_spans }.encode_to_vec().into())
+    }
+
+    pub fn try_encoded(&self, request: bytes::Bytes) -> Result<(), NotTaken> {
         let policy = self.engine.intake().policy();
-        self.engine
-            .intake()
-            .ingest(&scan(&request, &Default::default(), &policy.keys).unwrap(), &policy, self.moment())
-            .map(drop)
+        let mut scanned = scan(&request, &Default::default(), &policy.keys).unwrap();
+        scanned.request = Some(&request);
+        self.engine.intake().ingest(&scanned, &policy, self.moment()).map(drop)
     }
 
     #[track_caller]

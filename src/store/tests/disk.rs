@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::store::volume::{Volume, VolumeFile};
+use crate::store::volume::{BLOCK, Volume, VolumeFile};
 
 #[derive(Clone, Default)]
 pub struct SimulatedDisk(Arc<Mutex<State>>);
@@ -226,7 +225,9 @@ impl VolumeFile for Handle {
         fits
     }
 
-    fn uncache(&mut self, _: u64, length: NonZeroU64) {
-        self.0.0.lock().uncached += length.get();
+    fn write_uncached(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        assert_eq!(bytes.as_ptr().addr() % BLOCK, offset as usize % BLOCK);
+        self.0.0.lock().uncached += bytes.len() as u64;
+        self.write(offset, &[bytes])
     }
 }

@@ -1,5 +1,9 @@
 //! How much of the disk payload may take, and that it is given back.
 
+use bytes::Bytes;
+use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
+use prost::Message;
+
 use super::StoredRig;
 use super::disk::SimulatedDisk;
 use crate::config::MIB;
@@ -87,15 +91,36 @@ fn what_leaves_within_seconds_is_not_read_back() {
 }
 
 #[test]
-fn payload_leaves_the_page_cache_until_some_is_read_back() {
+fn a_request_is_freed_once_it_is_stored_and_its_spans_read_back_however_their_lengths_were_written() {
+    const RULES: &str = "sampling: {sample_rate: 0, rules: [{name: e, match: {error: true}, sample_rate: 1}]}";
+    let in_four_bytes = |field: u8, message: Vec<u8>| {
+        let length = [0, 7, 14, 21].map(|shift| (message.len() >> shift) as u8 & 0x7f | u8::from(shift < 21) << 7);
+        [&[field << 3 | 2], &length[..], &message].concat()
+    };
+    let encoded = |span: Sending| ResourceSpans::from(span).scope_spans[0].spans[0].encode_to_vec();
+    let spans = [span(1, 2, 1), span(2, 2, 1), span(1, 3, 1).weighing(RECORD_BYTES)];
+    let scope = spans.into_iter().flat_map(|span| in_four_bytes(2, encoded(span))).collect();
+    let request = Bytes::from(in_four_bytes(1, in_four_bytes(2, scope)));
+
+    let mut stored = open(&SimulatedDisk::default(), &format!("storage: {{directory: unused}}\n{RULES}"));
+    stored.rig.try_encoded(request.clone()).unwrap();
+    assert!(!request.is_unique() && stored.rig.engine.memory_used() > request.len());
+    assert!(stored.commit() && request.is_unique());
+    stored.offer([span(1, 1, 0).failed()]).unwrap();
+    stored.pass(15 * SECOND);
+    assert_eq!(Vec::from_iter(stored.rig.deliver(JUDGE).iter().map(|span| span.id())), [2, 3, 1]);
+}
+
+#[test]
+fn payload_is_written_past_the_page_cache_until_some_is_read_back() {
     let disk = SimulatedDisk::default();
     let mut stored = open(&disk, "storage: {directory: unused}");
     stored.offer([span(1, 1, 0).weighing(5 * MIB)]).unwrap();
-    assert_eq!(disk.uncached(), 4 * MIB);
+    assert_eq!(disk.uncached() / MIB, 5);
     stored.pass(15 * SECOND);
     assert_eq!(stored.rig.deliver(JUDGE).len(), 1);
     stored.offer([span(2, 1, 0).weighing(5 * MIB)]).unwrap();
-    assert_eq!(disk.uncached(), 4 * MIB);
+    assert_eq!(disk.uncached() / MIB, 5);
 }
 
 #[test]
