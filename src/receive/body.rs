@@ -10,6 +10,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::gzip;
 use super::refusal::Refusal;
 use crate::clock;
 use crate::engine::{Intake, NotTaken};
@@ -112,20 +113,28 @@ impl<'a> Reader<'a> {
         let plain = match compression {
             _ if bytes.is_empty() => Ok(bytes),
             Compression::None => Ok(bytes),
-            Compression::Deflate => self.read_all(ZlibDecoder::new(&bytes[..]), 0, 1),
+            Compression::Deflate => self.read_all(ZlibDecoder::new(&bytes[..]), 1),
             // The sender chooses how much of its output the decoder keeps a copy of, which may be all.
-            Compression::Zstd => self.read_all(zstd::Decoder::with_buffer(&bytes[..]).map_err(Refusal::Inflate)?, 0, 2),
-            // gzip ends with the size, which is only a hint: the sender wrote it.
-            Compression::Gzip => {
-                let size = bytes.last_chunk().map_or(0, |size| u32::from_le_bytes(*size) as usize);
-                self.read_all(MultiGzDecoder::new(&bytes[..]), size, 1)
-            }
+            Compression::Zstd => self.read_all(zstd::Decoder::with_buffer(&bytes[..]).map_err(Refusal::Inflate)?, 2),
+            Compression::Gzip => self.inflate_gzip(&bytes),
         };
         plain.map(Bytes::from)
     }
 
-    fn read_all(&mut self, mut source: impl Read, expected: usize, copies: usize) -> Result<Vec<u8>, Refusal> {
-        let mut bytes = Vec::with_capacity(expected.min(self.limit.bytes).min(self.intake.shares().largest_request));
+    fn inflate_gzip(&mut self, body: &[u8]) -> Result<Vec<u8>, Refusal> {
+        let (size, counted) = (gzip::stated_size(body), self.lease.bytes());
+        if self.check_size(size).and_then(|()| self.reserve(size)).is_ok()
+            && let Some(plain) = gzip::inflate_only_member(body, size)
+        {
+            return Ok(plain);
+        }
+        // The size may be wrong, so it is no cause for a refusal. A stream finds the true one, or names the fault.
+        self.lease = self.intake.lease(counted);
+        self.read_all(MultiGzDecoder::new(body), 1)
+    }
+
+    fn read_all(&mut self, mut source: impl Read, copies: usize) -> Result<Vec<u8>, Refusal> {
+        let mut bytes = Vec::new();
         loop {
             let read = source.by_ref().take(INFLATE_STEP).read_to_end(&mut bytes).map_err(Refusal::Inflate)?;
             self.check_size(bytes.len())?;

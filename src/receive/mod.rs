@@ -4,6 +4,7 @@ mod api;
 mod body;
 mod feedback;
 mod grpc;
+mod gzip;
 mod health;
 mod http;
 mod refusal;

@@ -33,6 +33,14 @@ fn the_langfuse_sdks_path_takes_traces() {
 }
 
 #[test]
+fn every_member_of_a_gzip_body_is_taken() {
+    let sieve = Sieve::start(json!({}));
+    let members = [1, 2, 3].map(|trace| gzip(&request([span(trace, 1)]).encode_to_vec()));
+    sieve.http().header("content-encoding", "gzip").post("/v1/traces", PROTOBUF, members.concat()).ok();
+    assert_eq!(sieve.figure("/spans/accepted"), 3.0);
+}
+
+#[test]
 fn zstd_is_taken_and_a_bomb_is_stopped_at_the_limit() {
     let sieve = Sieve::start(json!({}));
     let send = |body: Vec<u8>| {

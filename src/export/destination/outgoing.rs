@@ -1,9 +1,9 @@
 //! What both OTLP transports do to a request: headers and compression.
 
-use std::io::Write;
+use std::io::{self, Write};
 
-use flate2::write::GzEncoder;
 use http::{HeaderMap, HeaderName, Uri};
+use libdeflater::{CompressionLvl, Compressor};
 
 use super::{About, SendError, SetupError};
 use crate::client::{self, Client, Options};
@@ -32,10 +32,7 @@ pub fn headers(forwarded: &[(String, Vec<u8>)]) -> Result<HeaderMap, SendError> 
 /// Appends to `output`, at the fastest level: gzip's usual one costs three times the CPU.
 pub fn compress(compression: Compression, bytes: &[u8], output: Vec<u8>) -> Result<Vec<u8>, SendError> {
     let compressed = match compression {
-        Compression::Gzip => {
-            let mut encoder = GzEncoder::new(output, flate2::Compression::fast());
-            encoder.write_all(bytes).and_then(|()| encoder.finish())
-        }
+        Compression::Gzip => gzip(bytes, output),
         Compression::Zstd => zstd::Encoder::new(output, 1).and_then(|mut encoder| {
             // With the size known, a receiver needs no larger window than the request.
             encoder.set_pledged_src_size(Some(bytes.len() as u64))?;
@@ -43,4 +40,13 @@ pub fn compress(compression: Compression, bytes: &[u8], output: Vec<u8>) -> Resu
         }),
     };
     compressed.map_err(|error| SendError::retryable(format!("cannot compress the request: {error}")))
+}
+
+fn gzip(bytes: &[u8], mut output: Vec<u8>) -> io::Result<Vec<u8>> {
+    let mut compressor = Compressor::new(CompressionLvl::new(1).expect("it is a level"));
+    let start = output.len();
+    output.resize(start + compressor.gzip_compress_bound(bytes.len()), 0);
+    let length = compressor.gzip_compress(bytes, &mut output[start..]).map_err(io::Error::other)?;
+    output.truncate(start + length);
+    Ok(output)
 }
