@@ -24,6 +24,8 @@ const CASE: Case = Case::SHIPPED;
 const MEMORY_LIMIT_MIB: u64 = 512;
 /// Seconds from a record's spans to its score or its feedback.
 const JUDGED_AFTER: usize = 20;
+/// Spans a second. At the case's usual rate, that memory keeps too few skipped records for their feedback to find them.
+const RATE: f64 = 10_000.0;
 
 /// In MiB.
 struct Reading {
@@ -32,7 +34,7 @@ struct Reading {
 }
 
 pub async fn run(options: &Options, referee: &mut Referee) {
-    let rate = options.rate().unwrap_or(CASE.fixed_rate());
+    let rate = options.rate().unwrap_or(RATE);
     let traffic = Arc::new(Traffic::new(CASE.workload));
     let load = Load::fixed(CASE, &traffic, rate, Duration::from_secs(60 * options.minutes));
     let title = format!("{} minutes of {CASE} at {} spans a second", options.minutes, number(rate));
