@@ -215,7 +215,7 @@ impl Shard {
         let ids = IdSet::from_iter(spans.held().iter().map(|held| held.id));
         self.edit_kept(place, |Kept { open, .. }, _| {
             open.spans.take_held_if(|held| ids.contains(&held.id));
-            spans.into_held().into_iter().for_each(|held| open.spans.hold(held));
+            open.spans.hold_all(spans.into_held());
         });
     }
 

@@ -97,7 +97,7 @@ impl Open {
             self.spans.mark(mark);
             fresh.extend(Some(span).filter(|_| arrival.policy.routes.holds_chosen));
         }
-        Held::copy(&fresh, arrival.origins, false).into_iter().for_each(|held| self.spans.hold(held));
+        self.spans.hold_all(Held::copy(&fresh, arrival.origins, false));
     }
 }
 

@@ -93,7 +93,7 @@ impl Shard {
                 self.add_late(&memo, policy, arrival.now, out, |open, _, _| {
                     let new = mark_new(&mut open.spans, &events, None);
                     open.head.size = size_with(open.head.size, &new);
-                    copy(&new, false).into_iter().for_each(|held| open.spans.hold(held));
+                    open.spans.hold_all(copy(&new, false));
                 });
                 continue;
             }
@@ -108,7 +108,7 @@ impl Shard {
                 head.size = size_with(head.size, &new);
                 if policy.routes.holds_all_logs || head.may_be_chosen() || policy.company.may_be_context(head) {
                     let leaves_soon = head.draw < policy.usual_rate;
-                    copy(&new, leaves_soon).into_iter().for_each(|held| open.spans.hold(held));
+                    open.spans.hold_all(copy(&new, leaves_soon));
                 }
             });
         }

@@ -93,7 +93,7 @@ impl Open {
         }
         self.spans.reserve(marks.len());
         marks.into_iter().for_each(|mark| self.spans.mark(mark.placed()));
-        held.into_iter().for_each(|held| self.spans.hold(held));
+        self.spans.hold_all(held);
         self.drop_hopeless_payload(policy);
     }
 }
