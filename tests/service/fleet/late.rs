@@ -20,6 +20,7 @@ fn until_sampled(replica: &Sieve, trace: u64) {
 }
 
 #[test]
+#[ignore = "needs valkey-server"]
 fn feedback_to_two_replicas_at_once_or_a_late_error_at_any_sends_each_record_once_and_whole() {
     let mut fleet = skipped(1..25, json!({"sampling": {"cost_estimate": 1, "cost_budget": 100}}));
     std::thread::scope(|scope| {
@@ -46,6 +47,7 @@ fn feedback_to_two_replicas_at_once_or_a_late_error_at_any_sends_each_record_onc
 }
 
 #[test]
+#[ignore = "needs valkey-server"]
 fn feedback_reaches_a_replica_that_was_killed_and_the_fleets_budget_holds() {
     let mut fleet = skipped(1..13, json!({"sampling": {"cost_estimate": 1, "cost_budget": 8}}));
     fleet.replicas[0].kill();

@@ -7,6 +7,7 @@ use crate::sources::{source, wait_for_means, wait_for_more_readings};
 use crate::support::*;
 
 #[test]
+#[ignore = "needs valkey-server"]
 fn each_score_and_cost_counts_once_also_when_the_replica_that_chose_is_away() {
     avoid_midnight();
     let (valkey, mlflow) = (Valkey::start(), Mlflow::start());
